@@ -1,0 +1,163 @@
+"""D8 directions, with flats drained away from higher ground and towards their exits.
+
+The rule is that of Barnes, Lehman and Mulla (2014), "An efficient assignment of drainage direction
+over flat surfaces in raster digital elevation models", Computers & Geosciences 62. Flat cells that
+touch have the same height, so a flat is only a set of cells. Those that cross a seam travel up the
+tree to the first block that holds them whole. Their distances come back for the tiles' rims alone,
+and each tile searches on from there.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xdrain._algorithms.boards import Board, Maze, Wave
+from xdrain._algorithms.compass import NE, NODATA, NW, SE, SINK, SW, E, N, S, W
+from xdrain._algorithms.jit import kernel
+from xdrain._algorithms.steepest import FLAT, steepest
+from xdrain._algorithms.tiles import Array, Box
+
+#: The bits of a flat cell's kind: it lies beside an exit, it touches higher ground.
+_BY_EXIT, _BY_SLOPE = np.uint8(1), np.uint8(2)
+
+
+class _Flats(NamedTuple):
+    cells: Board
+    by_exit: Board
+    by_slope: Board
+
+    def restricted(self, cells: Board) -> "_Flats":
+        return _Flats(cells, self.by_exit.within(cells), self.by_slope.within(cells))
+
+
+class _Unfinished(NamedTuple):
+    """Flats that may go on beyond a box, and the rows and columns of its tiles' rims."""
+
+    flats: _Flats
+    rows: Array
+    cols: Array
+
+
+@dataclass(frozen=True)
+class D8:
+    """Find directions. The inputs are heights and sinks, each with a halo, and cell sizes."""
+
+    #: Whether a cell across a seam is flat depends on its own neighbours.
+    halo = 2
+
+    def summarise(self, box: Box, *tiles: Any) -> tuple[_Unfinished | None, Any]:
+        z, sinks, sizes = tiles
+        ringed, level = steepest(z, sizes.dx[1:-1], sizes.dy[1:-1])
+        if sinks is not None:
+            ringed[sinks[1:-1, 1:-1] & (ringed != NODATA)] = SINK
+        codes, kinds = np.empty((2, *box.shape), np.uint8)
+        _find_exits(ringed, level, codes, kinds)
+        flats = _Flats(
+            Board.of(ringed == FLAT, box.top - 1, box.left - 1),
+            Board.of((kinds & _BY_EXIT) != 0, box.top, box.left),
+            Board.of((kinds & _BY_SLOPE) != 0, box.top, box.left),
+        )
+        state = codes.copy(), flats
+        if box.is_whole:
+            return None, state
+        cells = flats.cells
+        ring = cells.on_lines(
+            np.array([box.top - 1, box.bottom]), np.array([box.left - 1, box.right])
+        )
+        _, enclosed = Maze(cells).search(Wave.start(cells.only(ring)))
+        rows, cols = (np.array(lines, np.int64) for lines in box.seam_lines())
+        return _Unfinished(flats.restricted(cells.only(~(enclosed | ring))), rows, cols), state
+
+    def merge(self, box: Box, summaries: Sequence[_Unfinished]) -> tuple[_Unfinished, Any]:
+        flats = _Flats(*map(Board.union, zip(*(part.flats for part in summaries), strict=True)))
+        rows = np.unique(np.concatenate([part.rows for part in summaries]))
+        cols = np.unique(np.concatenate([part.cols for part in summaries]))
+        cells = flats.cells
+        maze = Maze(cells)
+        rim = cells.only(cells.on_lines(*map(np.array, box.seam_lines())))
+        _, enclosed = maze.search(Wave.start(rim))
+        unfinished = flats.restricted(cells.only(~enclosed))
+        maze.restrict(enclosed)
+        watched = maze.board.on_lines(rows, cols)
+        waves = [maze.search(Wave.start(seeds), watched)[0] for seeds in flats[1:]]
+        return _Unfinished(unfinished, rows, cols), [Wave(*map(np.copy, wave)) for wave in waves]
+
+    def descend(self, parts: Sequence[Box], state: list[Wave], answer: Any) -> list[list[Wave]]:
+        waves = state if answer is None else list(map(Wave.plus, state, answer))
+        return [[wave.near(part) for wave in waves] for part in parts]
+
+    def finish(self, box: Box, state: Any, answer: Any) -> Array:
+        codes, flats = state
+        maze = Maze(flats.cells)
+        scores, drains = np.zeros((2, box.shape[0] + 2, box.shape[1] + 2), np.uint8)
+        corner = box.top - 1, box.left - 1
+        for i, weight in enumerate((2, -1)):
+            sources = Wave.start(flats[1 + i])
+            if answer is not None:
+                sources = sources.plus(answer[i])
+            wave, unreached = maze.search(sources, flats.cells.bits)
+            wave.paint(scores, *corner, weight)
+            if i == 0:
+                flats.cells.only(~unreached).unpack(drains, *corner)
+        out = np.empty(box.shape, np.uint8)
+        _descend_scores(codes, scores, drains, out)
+        return out
+
+
+@kernel
+def _find_exits(ringed: Array, level: Array, codes: Array, kinds: Array) -> None:
+    """Point flat cells at a draining neighbour of their own height, and classify them."""
+    for row in range(codes.shape[0]):
+        up, mid, down, same = ringed[row], ringed[row + 1], ringed[row + 2], level[row + 1]
+        out, kind = codes[row], kinds[row]
+        for col in range(codes.shape[1]):
+            own, equal = mid[col + 1], same[col + 1]
+            code = _exit(FLAT, down[col + 2], equal, SE)
+            code = _exit(code, down[col], equal, SW)
+            code = _exit(code, up[col], equal, NW)
+            code = _exit(code, up[col + 2], equal, NE)
+            code = _exit(code, down[col + 1], equal, S)
+            code = _exit(code, mid[col], equal, W)
+            code = _exit(code, up[col + 1], equal, N)
+            code = _exit(code, mid[col + 2], equal, E)
+            out[col] = code if own == FLAT else own
+            kind[col] = (own == FLAT) * ((code != FLAT) * _BY_EXIT + (equal != 255) * _BY_SLOPE)
+
+
+@kernel
+def _exit(code: np.uint8, neighbour: np.uint8, equal: np.uint8, towards: np.uint8) -> np.uint8:
+    return towards if (neighbour != FLAT) & (equal & towards != 0) else code
+
+
+@kernel
+def _descend_scores(codes: Array, scores: Array, drains: Array, out: Array) -> None:
+    """Point the other flat cells at their flat neighbour of least score.
+
+    Neighbours' scores differ by at most 3, so they can be compared modulo 256.
+    """
+    for row in range(codes.shape[0]):
+        up, mid, down = scores[row], scores[row + 1], scores[row + 2]
+        up_ok, mid_ok, down_ok = drains[row], drains[row + 1], drains[row + 2]
+        known, result = codes[row], out[row]
+        for col in range(codes.shape[1]):
+            own, best = mid[col + 1], (np.int8(0), SINK)
+            best = _least(best, own, mid[col + 2], mid_ok[col + 2], E)
+            best = _least(best, own, up[col + 1], up_ok[col + 1], N)
+            best = _least(best, own, mid[col], mid_ok[col], W)
+            best = _least(best, own, down[col + 1], down_ok[col + 1], S)
+            best = _least(best, own, up[col + 2], up_ok[col + 2], NE)
+            best = _least(best, own, up[col], up_ok[col], NW)
+            best = _least(best, own, down[col], down_ok[col], SW)
+            best = _least(best, own, down[col + 2], down_ok[col + 2], SE)
+            code = known[col]
+            result[col] = best[1] if code == FLAT else code
+
+
+@kernel
+def _least(
+    best: tuple[np.int8, np.uint8], own: np.uint8, score: np.uint8, ok: np.uint8, towards: np.uint8
+) -> tuple[np.int8, np.uint8]:
+    change = np.int8((score - own) & ok)
+    return (change if change < best[0] else best[0]), (towards if change < best[0] else best[1])

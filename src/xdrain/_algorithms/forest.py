@@ -1,0 +1,156 @@
+"""One representation of flow, for the cells of a tile and for the rims of a block of tiles.
+
+Every node points at the next one down, and ``order`` lists each node before that next one. A few
+nodes are *kept*: the rest of the grid may depend on them, or they on it. Whatever flows into a kept
+node goes to its *inbox* instead, which cuts the paths into stretches that the box can work out
+alone. The stretches between kept nodes are the box's summary, and the forest one level up.
+
+An array of values has a slot for each node, then one for *nowhere*, then the inboxes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xdrain._algorithms.compass import EASTWARD, SOUTHWARD
+from xdrain._algorithms.jit import kernel
+from xdrain._algorithms.tiles import Array, Box, Union, positions
+
+#: Sources enter the order in bands of this many nodes, which keeps the work in the CPU's cache.
+_BAND = 1 << 13
+
+
+class Links(NamedTuple):
+    """Sorted ids of kept cells, and the id of the next kept cell down from each, or -1."""
+
+    ids: Array
+    targets: Array
+
+
+@dataclass(frozen=True)
+class Forest:
+    down: Array
+    order: Array
+    kept: Array
+    #: The kept nodes, with a target only where they flow straight out of the box.
+    exits: Links
+
+    @classmethod
+    def of_tile(cls, box: Box, codes: Array) -> "Forest":
+        down = np.empty(codes.size, np.uint32)
+        _follow_codes(codes.reshape(-1), SOUTHWARD * codes.shape[1] + EASTWARD, down)
+        border = box.border()
+        cells = box.local(border)
+        rows, cols = np.divmod(border, box.width)
+        rows, cols = rows + SOUTHWARD[codes.flat[cells]], cols + EASTWARD[codes.flat[cells]]
+        leaves = (rows < box.top) | (rows >= box.bottom) | (cols < box.left) | (cols >= box.right)
+        down[cells[leaves]] = codes.size
+        leaves &= (rows >= 0) & (rows < box.height) & (cols >= 0) & (cols < box.width)
+        rim = box.rim()
+        targets = np.where(leaves, rows * box.width + cols, -1)[positions(border, rim)]
+        kept = box.local(rim)
+        _redirect(down, kept, box.local(box.border(2)))
+        order, stuck = _sort(down, np.zeros(down.size + 1 + rim.size, np.uint8))
+        if stuck >= 0:
+            raise _loop(box.place(stuck))
+        return cls(down, order, kept, Links(rim, targets))
+
+    @classmethod
+    def of_block(cls, box: Box, parts: Sequence[Links]) -> tuple["Forest", Union]:
+        cells = Union([part.ids for part in parts])
+        targets = cells.gather([part.targets for part in parts])
+        inside = positions(cells.ids, targets)
+        down = np.where(inside < 0, inside.size, inside).astype(np.uint32)
+        rim = box.rim()
+        kept = positions(cells.ids, rim)
+        _redirect(down, kept, np.arange(down.size))
+        order, stuck = _sort(down, np.zeros(down.size + 1 + rim.size, np.uint32))
+        if stuck >= 0:
+            raise _loop(Box.whole(box.height, box.width).place(cells.ids[stuck]))
+        return cls(down, order, kept, Links(rim, np.where(inside < 0, targets, -1)[kept])), cells
+
+    @property
+    def inboxes(self) -> slice:
+        return slice(self.down.size + 1, None)
+
+    def slots(self, nodes: Array, blank: Any, dtype: Any = None) -> Array:
+        """Return a new array of values: those of ``nodes``, and ``blank`` in the other slots."""
+        size = self.down.size
+        values = np.empty((size + 1 + self.kept.size, *nodes.shape[1:]), dtype or nodes.dtype)
+        values[:size], values[size:] = nodes, blank
+        return values
+
+    def links(self) -> Links:
+        ids, targets = self.exits
+        inbox = _trace(self.down, self.kept) - (self.down.size + 1)
+        return Links(ids, np.where(inbox < 0, targets, ids[np.maximum(inbox, 0)]))
+
+
+def _loop(place: str) -> ValueError:
+    return ValueError(
+        f"the directions run in a loop through {place}. Check that their encoding is the right one"
+    )
+
+
+def _redirect(down: Array, kept: Array, donors: Array) -> None:
+    """Point those of ``donors`` that flow into a kept node at its inbox."""
+    at = positions(kept, down[donors])
+    down[donors[at >= 0]] = down.size + 1 + at[at >= 0]
+
+
+@kernel
+def _follow_codes(codes: Array, offsets: Array, down: Array) -> None:
+    for cell in range(codes.size):
+        offset = offsets[codes[cell]]
+        down[cell] = cell + offset if offset else codes.size
+
+
+@kernel
+def _sort(down: Array, waiting: Array) -> tuple[Array, int]:
+    """Order the nodes from upstream down (Kahn 1962). Also return a node in a loop, or -1.
+
+    ``waiting`` is twice the donors still to come, plus 1 if there ever were any. No branch depends
+    on the terrain: a node is always written to the queue, and the tail moves on if it was ready.
+    """
+    size = down.size
+    for node in range(size):
+        waiting[down[node]] = (waiting[down[node]] | 1) + 2
+    order = np.empty(size + 1, np.uint32)
+    head = tail = np.uint64(0)
+    for start in range(0, size, _BAND):
+        band = waiting[start : min(start + _BAND, size)]
+        for i in range(band.size):
+            order[tail] = start + i
+            tail += np.uint64(band[i] == 0)
+        while head < tail:
+            stop = tail  # Nodes of one generation do not wait for each other.
+            while head < stop:
+                below = down[order[head]]
+                left = waiting[below] - 2
+                waiting[below] = left
+                order[tail] = below
+                tail += np.uint64((left == 1) & (below < size))
+                head += np.uint64(1)
+    if tail < size:
+        for node in range(size):
+            if waiting[node] > 1:
+                return order[:size], node
+    return order[:size], -1
+
+
+@kernel
+def _trace(down: Array, starts: Array) -> Array:
+    """Return the slot at which the path from each start ends. No node is passed more than twice."""
+    known = np.zeros(down.size, np.uint32)
+    ends = np.empty(starts.size, np.int64)
+    for i in range(starts.size):
+        end = node = np.uint32(starts[i])
+        while end < down.size:
+            end = known[end] if known[end] else down[end]
+        ends[i] = end
+        while node < down.size and not known[node]:
+            known[node] = end
+            node = down[node]
+    return ends

@@ -1,0 +1,210 @@
+"""Where a tile waits between two passes."""
+
+import heapq
+import os
+import pickle
+import tempfile
+import threading
+import weakref
+from dataclasses import dataclass
+from typing import IO, Any
+
+import dask
+import numpy as np
+from dask.callbacks import Callback
+
+_PAGE = 1 << 18
+#: Blosc takes less than 2 GiB at a time.
+_PIECE = 1 << 28
+
+
+@dataclass(frozen=True)
+class Parking:
+    """Keep values in memory, or in scratch space on the machine that made them."""
+
+    on_disk: bool
+    directory: str | None = None
+
+    def park(self, value: Any) -> Any:
+        return Parked(value, self.directory) if self.on_disk else value
+
+
+def fetch(value: Any) -> Any:
+    """Undo `Parking.park`."""
+    return value.load() if isinstance(value, Parked) else value
+
+
+def scratch_directory(directory: str | None) -> str:
+    """Return where this process keeps its scratch file."""
+    if directory is not None:
+        return directory
+    from distributed import get_worker
+
+    try:
+        return str(get_worker().local_directory)
+    except ValueError:
+        return str(dask.config.get("temporary_directory", None) or _system_directory())
+
+
+def _system_directory() -> str:
+    """Return the system's temporary directory, or the one for large files if that is a RAM disk."""
+    import psutil
+
+    directory = tempfile.gettempdir()
+    in_ram = {p.mountpoint for p in psutil.disk_partitions(all=True) if p.fstype == "tmpfs"}
+    return "/var/tmp" if directory in in_ram and os.access("/var/tmp", os.W_OK) else directory
+
+
+class _Arena:
+    """One nameless file, lent out in pages.
+
+    Having no name, it vanishes with its process, even one that is killed. It is closed whenever
+    no page is in use.
+    """
+
+    def __init__(self, directory: str | None) -> None:
+        self._directory = directory
+        self._lock = threading.RLock()  # The garbage collector may release pages inside `write`.
+        self._file: IO[bytes] | None = None
+        self._free: list[int] = []
+        self.pages = 0
+
+    def write(self, data: bytes) -> list[int]:
+        with self._lock:
+            pages = [self._lend() for _ in range(0, len(data), _PAGE)]
+            try:
+                if self._file is None:
+                    self._file = tempfile.TemporaryFile(  # noqa: SIM115
+                        prefix="xdrain-", dir=scratch_directory(self._directory)
+                    )
+                for i, page in enumerate(pages):
+                    self._file.seek(page * _PAGE)
+                    self._file.write(memoryview(data)[i * _PAGE : (i + 1) * _PAGE])
+                self._file.flush()
+            except OSError as error:
+                self.release(pages)
+                raise OSError(
+                    error.errno,
+                    f"cannot write scratch in {scratch_directory(self._directory)} "
+                    f'({error.strerror}). Choose another scratch_dir, or cache="evict", '
+                    "which needs none",
+                ) from None
+            return pages
+
+    def _lend(self) -> int:
+        if self._free:
+            return heapq.heappop(self._free)
+        self.pages += 1
+        return self.pages - 1
+
+    def read(self, pages: list[int], size: int) -> Any:
+        data = np.empty(size, np.uint8)
+        with self._lock:
+            if self._file is None or not pages:
+                raise OSError("this tile's scratch was released when its computation failed")
+            for i, page in enumerate(pages):
+                self._file.seek(page * _PAGE)
+                self._file.readinto(data[i * _PAGE : (i + 1) * _PAGE])  # type: ignore[attr-defined]
+        return data
+
+    def release(self, pages: list[int]) -> None:
+        with self._lock:
+            while pages:
+                heapq.heappush(self._free, pages.pop())
+            if len(self._free) == self.pages:
+                file, self._file, self._free, self.pages = self._file, None, [], 0
+                if file is not None:
+                    file.raw.close()  # type: ignore[attr-defined]  # No flush: the disk may be full.
+
+
+_ARENAS: dict[tuple[int, str | None], _Arena] = {}
+_THREAD = threading.local()
+
+
+class Parked:
+    """A value in scratch space, which is freed when this handle is.
+
+    A thread's latest value stays in memory until the thread parks another, so one that is used at
+    once never touches the disk. The handle pickles as its compressed bytes: dask moves, retries
+    and releases it like any result, and workers need no shared file system.
+    """
+
+    def __init__(self, value: Any, directory: str | None) -> None:
+        self._directory = directory
+        self._value = value
+        self._pages: list[int] = []
+        self._size = 0
+        previous = getattr(_THREAD, "latest", lambda: None)()
+        _THREAD.latest = weakref.ref(self)
+        if previous is not None and (waiting := previous._value) is not None:
+            previous._write(_compress(waiting))
+
+    @property
+    def _arena(self) -> _Arena:
+        return _ARENAS.setdefault((os.getpid(), self._directory), _Arena(self._directory))
+
+    def _write(self, data: bytes) -> None:
+        self._pages, self._size = self._arena.write(data), len(data)
+        self._value = None
+        weakref.finalize(self, self._arena.release, self._pages)
+
+    def load(self) -> Any:
+        value = self._value
+        return _decompress(self._arena.read(self._pages, self._size)) if value is None else value
+
+    def discard(self) -> None:
+        self._value = None
+        self._arena.release(self._pages)
+
+    def __getstate__(self) -> tuple[str | None, bytes]:
+        value = self._value
+        data = self._arena.read(self._pages, self._size) if value is None else _compress(value)
+        return self._directory, bytes(data)
+
+    def __setstate__(self, state: tuple[str | None, bytes]) -> None:
+        self._directory = state[0]
+        self._write(state[1])
+
+    def __sizeof__(self) -> int:
+        # More than an answer, so that the scheduler brings the answer to the tile, and so much
+        # less than the tile that workers see no reason to spill it again.
+        return 1 << 17
+
+
+def _compress(value: Any) -> bytes:
+    from numcodecs import blosc
+
+    buffers: list[pickle.PickleBuffer] = []
+    head = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    packed = []
+    for buffer in buffers:
+        raw, width = buffer.raw(), memoryview(buffer).itemsize
+        pieces = [
+            blosc.compress(raw[start : start + _PIECE], b"lz4", 5, blosc.SHUFFLE, typesize=width)
+            for start in range(0, len(raw), _PIECE)
+        ]
+        packed.append((len(raw), pieces))
+    return pickle.dumps((head, packed), 5)
+
+
+def _decompress(data: Any) -> Any:
+    from numcodecs import blosc
+
+    head, packed = pickle.loads(data)
+    buffers = [np.empty(size, np.uint8) for size, _ in packed]
+    for buffer, (_, pieces) in zip(buffers, packed, strict=True):
+        for i, piece in enumerate(pieces):
+            blosc.decompress(piece, buffer[i * _PIECE : (i + 1) * _PIECE])
+    return pickle.loads(head, buffers=buffers)
+
+
+def _discard_after_error(graph: Any, state: dict[str, Any], failed: bool) -> None:
+    if failed:
+        for value in list(state.get("cache", {}).values()):
+            for part in value if type(value) is tuple else (value,):
+                if isinstance(part, Parked):
+                    part.discard()
+
+
+#: A traceback keeps the local scheduler's results alive, and a notebook keeps the traceback.
+release_on_error = Callback(finish=_discard_after_error)

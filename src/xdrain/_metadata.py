@@ -1,0 +1,250 @@
+"""The one owner of attrs and encoding: what inputs declare, and what results say of themselves.
+
+Tags are text, so that they survive Zarr, NetCDF and GeoTIFF alike. Stored results depend on them.
+"""
+
+import json
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xdrain._algorithms.cells import DEEPEST_METRES, HUGE, Heights, Storage
+from xdrain._grid import Grid, grid_mapping, metres_in, same_place
+
+#: Which call made the array.
+PRODUCT = "xdrain_product"
+#: A JSON list of the names of the variables that it was made from.
+SOURCES = "xdrain_sources"
+#: What was done to an elevation, as words in order.
+CONDITIONING = "xdrain_conditioning"
+#: How directions were routed.
+ROUTING = "xdrain_routing"
+#: The width and height of the cells that directions were found on.
+CELL_SIZE = "xdrain_cell_size"
+#: `Grid.anchor` of the grid that directions were found on.
+ANCHOR = "xdrain_anchor"
+
+_NODATA_KEYS = ("_FillValue", "nodata", "missing_value")
+_STORAGE_KEYS = frozenset(
+    "chunks preferred_chunks chunksizes shards compressor compressors filters serializer "
+    "fill_value original_shape source contiguous".split()
+)
+#: Declared by float results that need a finite marker and cannot keep their input's.
+_SPARE_MARKER = -32768.0
+
+
+@dataclass(frozen=True)
+class Product:
+    """A kind of result. Float results have NaN for nodata."""
+
+    name: str
+    long_name: str
+    units: str | None = None
+    nodata: int | None = None
+
+    def attrs(self) -> dict[str, Any]:
+        units = {} if self.units is None else {"units": self.units}
+        return {"long_name": self.long_name, **units, PRODUCT: self.name}
+
+
+ELEVATION = Product("elevation", "elevation")
+DEPTH = Product("depression_depth", "depth of depressions")
+DIRECTIONS = Product("flow_direction", "flow direction", nodata=255)
+ACCUMULATION = Product("flow_accumulation", "cells that drain through the cell", "1", 0)
+STREAMS = Product("streams", "stream cells")
+SINKS = Product("sinks", "cells where water leaves the surface")
+
+
+def _numbers(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        value = value.strip("{}[] ").replace(",", " ").split()
+    items = [] if value is None else np.ravel(value).tolist()
+    try:
+        return [float(item) if isinstance(item, str) else item for item in items]
+    except ValueError:
+        raise ValueError(f"the nodata value or packing {value!r} is not a number") from None
+
+
+def _declared(source: dict[Any, Any]) -> list[Any]:
+    values = (value for key in _NODATA_KEYS for value in _numbers(source.get(key)))
+    return [value for value in values if np.isfinite(value)]
+
+
+def _packing(source: dict[Any, Any]) -> tuple[float, float]:
+    scale, offset = _numbers(source.get("scale_factor", 1)), _numbers(source.get("add_offset", 0))
+    return float(scale[0]), float(offset[0])
+
+
+def in_dtype(values: Iterable[Any], dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """Return those of the nodata values that ``dtype`` can hold, as it holds them."""
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            held = [dtype.type(value) for value in values]
+    elif dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        held = [dtype.type(v) for v in values if limits.min <= v <= limits.max and v == int(v)]
+    else:
+        held = []
+    return tuple(dict.fromkeys(value for value in held if np.isfinite(value)))
+
+
+def was_packed(array: xr.DataArray) -> bool:
+    """Tell whether xarray unpacked the values as it read them."""
+    return _packing(array.encoding) != (1, 0)
+
+
+def storage_of(array: xr.DataArray) -> Storage:
+    markers = _declared(array.attrs)
+    if not was_packed(array):  # Otherwise the marker is in other units than the values.
+        markers += _declared(array.encoding)
+    return Storage(in_dtype(markers, array.dtype), *_packing(array.attrs))
+
+
+def storage_when_opened(
+    array: xr.DataArray, nodata: Iterable[float]
+) -> tuple[Storage, tuple[Any, ...]]:
+    """Return the storage of a decoded array, and its markers, given more markers in file units."""
+    storage, extra = storage_of(array), list(nodata)
+    scale, offset = (array.encoding.get(k, v) for k, v in (("scale_factor", 1), ("add_offset", 0)))
+    decoded = np.array(extra, storage.dtype(array.dtype))
+    decoded *= scale
+    decoded += offset
+    markers = in_dtype([*storage.markers, *decoded], array.dtype)
+    declared = (*extra, *_declared(array.attrs), *_declared(array.encoding))
+    return Storage(markers, storage.scale, storage.offset), declared
+
+
+def height_unit(array: xr.DataArray, grid: Grid) -> float | None:
+    """Return the metres in one unit of height, or None if the heights name an unknown unit."""
+    named = str(array.attrs.get("units") or "").strip()
+    if named and named.lower() not in ("unknown", "none", "unspecified"):
+        return metres_in(named)
+    return grid.unit if grid.crs is not None and grid.crs.is_projected else 1.0
+
+
+def heights_of(array: xr.DataArray, grid: Grid) -> Heights:
+    declares = bool(_declared(array.attrs) or _declared(array.encoding))
+    unit = min(height_unit(array, grid) or 1.0, 1.0)
+    # Feet reach below -12,000 in the sea, but the usual markers must still be caught.
+    return Heights(storage_of(array), declares, max(DEEPEST_METRES / unit, -30_000.0))
+
+
+def product_of(array: xr.DataArray) -> str | None:
+    return array.attrs.get(PRODUCT)
+
+
+def sources_of(array: xr.DataArray) -> list[str]:
+    return list(json.loads(array.attrs.get(SOURCES, "[]")))
+
+
+def conditioning_of(array: xr.DataArray) -> list[str]:
+    return str(array.attrs.get(CONDITIONING, "")).split()
+
+
+def describe(
+    result: xr.DataArray, product: Product, sources: Iterable[Hashable] = (), **attrs: Any
+) -> xr.DataArray:
+    """Give a new array fresh attrs and encoding, so that it survives any of xarray's writers."""
+    result = tidy(result)
+    result.attrs = {**product.attrs(), **{k: v for k, v in attrs.items() if v is not None}}
+    if names := [str(name) for name in sources if name is not None]:
+        result.attrs[SOURCES] = json.dumps(names)
+    result.encoding = {}
+    if (mapping := grid_mapping(result)) is not None:
+        others = [str(name) for name in result.coords if name not in result.dims]
+        # Without "coordinates", a default reopen leaves the CRS behind as a data variable.
+        result.encoding = {"grid_mapping": mapping, "coordinates": " ".join(others)}
+    if result.dtype.kind == "f":
+        _declare(result, np.nan, masked=True)
+    elif product.nodata is not None:
+        _declare(result, product.nodata, masked=False)
+    return result
+
+
+def _declare(result: xr.DataArray, nodata: Any, masked: bool) -> None:
+    """Declare the value that marks nodata: in the array or, if that is ``masked``, in files."""
+    result.encoding.pop("_FillValue", None)
+    nodata = result.dtype.type(nodata)
+    (result.encoding if masked else result.attrs)["_FillValue"] = nodata
+    result.encoding["fill_value"] = nodata  # What an unwritten chunk of Zarr v3 reads as.
+
+
+def describe_elevation(
+    result: xr.DataArray, original: xr.DataArray, step: str | None, as_stored: bool
+) -> xr.DataArray:
+    """Describe heights that were made from ``original``.
+
+    If ``as_stored``, nodata has the original's form. Otherwise it is NaN. Either way a finite marker
+    stays declared if one was, since that is what allows -9999 as a height.
+    """
+    steps = " ".join([*conditioning_of(original), *([step] if step else [])])
+    kept = {key: original.attrs.get(key) for key in ("units", "standard_name")}
+    result = describe(result, ELEVATION, **kept, **{CONDITIONING: steps or None})
+    if not (_declared(original.attrs) or _declared(original.encoding)):
+        return result
+    markers = storage_of(original).markers
+    unmasked = in_dtype(_declared(original.attrs), original.dtype)
+    if as_stored and markers and (unmasked or result.dtype.kind != "f"):
+        _declare(result, markers[0], masked=False)
+        if len(markers) > 1:
+            result.attrs["nodata"] = np.array(markers[1:]).tolist()
+    elif result.dtype.kind == "f":
+        safe = markers and (as_stored or markers[0] <= -9999)
+        _declare(result, markers[0] if safe else _SPARE_MARKER, masked=True)
+    return result
+
+
+def describe_opened(
+    result: xr.DataArray, attrs: dict[Any, Any], markers: Iterable[Any], packed: bool
+) -> xr.DataArray:
+    """Describe values that were read from a file as floats, with NaN in place of ``markers``."""
+    result = describe(result, ELEVATION)
+    keep = ("long_name", "standard_name", "units")
+    result.attrs = {k: v for k, v in attrs.items() if k in keep or str(k).startswith("xdrain_")}
+    if held := in_dtype(markers, result.dtype):
+        # A marker that unpacking or arithmetic can turn into a value would swallow that value.
+        remote = held[0] <= -9999 or held[0] > HUGE
+        _declare(result, held[0] if remote and not packed else _SPARE_MARKER, masked=True)
+    return result
+
+
+def tidy(data: Any) -> Any:
+    """Return a shallow copy whose variables have forgotten how a file laid them out."""
+    data = data.copy(deep=False)
+    variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
+    for variable in variables.values():
+        variable.encoding = {k: v for k, v in variable.encoding.items() if k not in _STORAGE_KEYS}
+    return data
+
+
+def direction_tags(grid: Grid, routing: str) -> dict[str, Any]:
+    return {
+        ROUTING: routing,
+        CELL_SIZE: " ".join(map(repr, map(float, grid.steps))),
+        ANCHOR: " ".join(map(repr, map(float, grid.anchor))) or None,
+    }
+
+
+def routing_of(directions: xr.DataArray, grid: Grid) -> str:
+    """Return how directions were routed, if they are tagged and still on their own grid."""
+    attrs = directions.attrs
+    if ROUTING not in attrs or product_of(directions) != DIRECTIONS.name:
+        raise ValueError(
+            "this call needs flow directions, and the array is not tagged as such. Make them with "
+            "flow_direction() or route(), or import another tool's with as_flow_direction()"
+        )
+    sizes = zip((grid.x, grid.y), _numbers(attrs[CELL_SIZE]), strict=True)
+    resampled = any(
+        axis.spacing and abs(axis.spacing[0] - size) > 2 * axis.spacing[1] + 1e-4 * size
+        for axis, size in sizes
+    )
+    anchor = tuple(_numbers(attrs.get(ANCHOR)))
+    if resampled or (anchor and grid.crs and not same_place(anchor, grid.crs)):
+        raise ValueError(
+            "the directions were resampled or reprojected, so they no longer point at the same "
+            "neighbours. Resample the elevation instead, and find directions on that"
+        )
+    return str(attrs[ROUTING])

@@ -1,0 +1,38 @@
+"""The ``.hydro`` accessor. Each method is a function of `xdrain`, applied to the object."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+import xarray as xr
+
+from xdrain import conditioning, routing, scheduling
+
+P = ParamSpec("P")
+
+
+def _method(function: Callable[Concatenate[Any, P], Any]) -> Callable[Concatenate[Any, P], Any]:
+    @wraps(function)
+    def method(self: "Hydro", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        return function(self._data, *args, **kwargs)
+
+    return method
+
+
+@xr.register_dataarray_accessor("hydro")  # type: ignore[no-untyped-call]
+@xr.register_dataset_accessor("hydro")  # type: ignore[no-untyped-call]
+class Hydro:
+    """Hydrology on a DataArray or a Dataset."""
+
+    def __init__(self, data: xr.DataArray | xr.Dataset) -> None:
+        self._data = data
+
+    fill_depressions = _method(conditioning.fill_depressions)
+    depression_depth = _method(conditioning.depression_depth)
+
+    route = _method(routing.route)
+    flow_direction = _method(routing.flow_direction)
+    flow_accumulation = _method(routing.flow_accumulation)
+    streams = _method(routing.streams)
+
+    after = _method(scheduling.after)

@@ -1,0 +1,189 @@
+"""Open one file, or many tiles as one mosaic."""
+
+import glob
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+from affine import Affine
+
+from xdrain import _metadata as meta
+from xdrain._algorithms.tiles import Array, Box
+from xdrain._graph.engine import PerTile, generate
+from xdrain._graph.tiling import choose_tiles, split
+from xdrain._grid import Grid, georeferenced, same_place
+from xdrain._options import set_options
+from xdrain.io.sources import Reader, Source, is_remote, open_source, shown
+
+Path: TypeAlias = str | os.PathLike[str]
+
+#: Files that accompany rasters, and that a pattern such as "tiles/*" is not meant to match.
+_SIDECARS = (".aux.xml", ".ovr", ".msk", ".prj", ".tfw", ".hdr")
+#: A file that stores whole rows is read in bands of about this many cells.
+_BAND_CELLS = 1 << 22
+
+
+def open_dem(
+    path: Path | Sequence[Path],
+    variable: Hashable | None = None,
+    nodata: float | None = None,
+    *,
+    tile_size: int | tuple[int, int] | None = None,
+) -> xr.DataArray:
+    """Open a raster, or many tiles of one, as a lazy 2-D array of floats with NaN for nodata.
+
+    Parameters
+    ----------
+    path
+        A file or URL that GDAL reads, a NetCDF file or a Zarr store; or a glob pattern or a list
+        of them. Tiles must share one grid. Gaps between them are nodata. Where they overlap, the
+        last one that has a value wins.
+    variable
+        Which variable, or which band (its number from 1, or its description).
+    nodata
+        A value that marks nodata, besides any that the file declares.
+    tile_size
+        The chunks of the result. See `set_options`.
+
+    Examples
+    --------
+    >>> dem = open_dem("tiles/*.tif")  # doctest: +SKIP
+    """
+    if nodata is not None and (not isinstance(nodata, Real) or isinstance(nodata, bool)):
+        raise ValueError(f"nodata must be a number, not {nodata!r}")
+    settings = set_options.current.updated({} if tile_size is None else {"tile_size": tile_size})
+    paths, extra = expand(path), [] if nodata is None else [nodata]
+    sources = [open_source(one, variable, extra) for one in paths]
+    first = sources[0]
+    if len(sources) == 1:
+        frame, pieces = first.frame, [_Piece(first.read, 0, 0, *first.frame.shape)]
+    else:
+        frame, pieces = _mosaic(sources)
+
+    tiles = choose_tiles(frame.shape, tuple((side,) for side in first.block), settings.tile_size)
+    chunks = tiles
+    if len(sources) == 1 and first.block[1] == frame.shape[1] > 4 * tiles[1][0]:
+        # Each tile would decode whole rows, so read the rows once and cut them up.
+        rows = max(first.block[0], min(tiles[0][0], _BAND_CELLS // frame.shape[1]), 1)
+        chunks = split(frame.shape[0], rows), (frame.shape[1],)
+    corners = np.array([(p.top, p.top + p.height, p.left, p.left + p.width) for p in pieces]).T
+
+    def reader(box: Box) -> Any:
+        top, bottom, left, right = corners
+        near = (top < box.bottom) & (bottom > box.top) & (left < box.right) & (right > box.left)
+        return partial(_read, [pieces[i] for i in np.flatnonzero(near)], box, frame.dtype)
+
+    source = PerTile(reader, [_version(one) for one in paths], variable, nodata)
+    cells = generate("open_dem", source, chunks, frame.dtype).rechunk(tiles, method="tasks")
+    markers = [marker for source in sources for marker in source.markers]
+    packed = any(source.packed for source in sources)
+    dem = meta.describe_opened(frame.copy(deep=False, data=cells), first.attrs, markers, packed)
+    return dem.rename(first.frame.name or meta.product_of(dem) or meta.ELEVATION.name)
+
+
+def expand(path: Path | Sequence[Path]) -> list[str]:
+    """Return the absolute paths that a path, a pattern or a list of them stands for."""
+    paths = []
+    for item in [path] if isinstance(path, str | os.PathLike) else path:
+        name = os.path.expanduser(os.fspath(item))
+        if os.path.exists(name):
+            paths.append(os.path.abspath(name))
+        elif is_remote(name) or ':"' in name:  # The second is how GDAL names a subdataset.
+            paths.append(name)
+        elif found := sorted(glob.glob(name, recursive=True)):
+            rasters = [one for one in found if not one.lower().endswith(_SIDECARS)]
+            paths += map(os.path.abspath, rasters or found)
+        else:
+            problem = "no file matches" if glob.has_magic(name) else "there is no file"
+            raise FileNotFoundError(f"{problem} {name}")
+    if not paths:
+        raise ValueError("the list of files to open is empty")
+    return list(dict.fromkeys(paths))
+
+
+def _version(path: str) -> tuple[Any, ...]:
+    """Return what tells a file from its later versions, for the names of tasks."""
+    if not os.path.exists(path):
+        return (path,)
+    entries = [path, *(e.path for e in os.scandir(path))] if os.path.isdir(path) else [path]
+    return path, sorted((stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, entries))
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A source's place in the mosaic."""
+
+    read: Reader
+    top: int
+    left: int
+    height: int
+    width: int
+    flips: tuple[bool, bool] = (False, False)
+
+    def part(self, box: Box) -> tuple[tuple[slice, ...], Array]:
+        """Return where the source overlaps the box, and its values there."""
+        target, window = [], []
+        for start, size, low, high, flip in (
+            (self.top, self.height, box.top, box.bottom, self.flips[0]),
+            (self.left, self.width, box.left, box.right, self.flips[1]),
+        ):
+            first, last = max(low - start, 0), min(high - start, size)
+            target.append(slice(start + first - low, start + last - low))
+            window.append(slice(size - last, size - first) if flip else slice(first, last))
+        return tuple(target), np.flip(self.read(*window), np.flatnonzero(self.flips).tolist())
+
+
+def _read(pieces: Sequence[_Piece], box: Box, dtype: Any) -> Array:
+    out = None
+    for piece in pieces:
+        target, values = piece.part(box)
+        if out is None and values.shape == box.shape and values.dtype == dtype:
+            out = values if len(pieces) == 1 else values.copy()
+        else:
+            out = np.full(box.shape, np.nan, dtype) if out is None else out
+            np.copyto(out[target], values, where=~np.isnan(values))
+    return np.full(box.shape, np.nan, dtype) if out is None else out
+
+
+def _mosaic(sources: Sequence[Source]) -> tuple[xr.DataArray, list[_Piece]]:
+    grids = [Grid.of(source.frame) for source in sources]
+    first = grids[0]
+    places = []
+    for source, grid in zip(sources, grids, strict=True):
+        height, width = grid.shape
+        corners = np.array([~first.transform * (grid.transform * p) for p in ((0, 0), (width, height))])
+        place = np.round(corners[0])
+        units = {meta.height_unit(s.frame.assign_attrs(s.attrs), first) for s in (source, sources[0])}
+        if bool(grid.crs) != bool(first.crs) or (grid.crs and not same_place(first.anchor, grid.crs)):
+            problem = "its CRS differs"
+        elif np.abs(corners[1] - corners[0] - (width, height)).max() > 0.05:
+            problem = f"its cells are {grid.steps}, not {first.steps}"
+        elif np.abs(corners[0] - place).max() > 0.05:
+            problem = "its cells are shifted by a part of a cell"
+        elif len(units) > 1:
+            problem = "its heights are in another unit"
+        else:
+            places.append((int(place[1]), int(place[0])))
+            continue
+        raise ValueError(
+            f"{shown(source.path)} does not fit the grid of {shown(sources[0].path)}: {problem}. "
+            "Warp the tiles to one grid first, for example with gdalwarp"
+        )
+    top, left = (int(low) for low in np.min(places, axis=0))
+    pieces = [
+        _Piece(source.read, row - top, col - left, *grid.shape, (grid.y.flipped, grid.x.flipped))
+        for source, grid, (row, col) in zip(sources, grids, places, strict=True)
+    ]
+    shape = max(p.top + p.height for p in pieces), max(p.left + p.width for p in pieces)
+    dtype = np.result_type(*{source.frame.dtype for source in sources})
+    # Each corner is that of a source, so that the coordinates do not depend on the files' order.
+    west = next(g for g, p in zip(grids, pieces, strict=True) if p.left == 0).transform
+    north = next(g for g, p in zip(grids, pieces, strict=True) if p.top == 0).transform
+    transform = Affine(west.a, 0, west.c, 0, north.e, north.f)
+    crs = sources[0].frame.rio.crs or first.crs
+    return georeferenced(np.broadcast_to(np.zeros((), dtype), shape), transform, crs), pieces
