@@ -6,6 +6,7 @@ from xdrain import accessor  # noqa: F401
 from xdrain._options import set_options
 from xdrain.conditioning import depression_depth, fill_depressions
 from xdrain.io.opening import open_dem
+from xdrain.io.zarr_store import to_zarr
 from xdrain.routing import flow_accumulation, flow_direction, route, streams
 from xdrain.scheduling import after
 from xdrain.synthetic import synthetic_dem
@@ -23,4 +24,5 @@ __all__ = [
     "set_options",
     "streams",
     "synthetic_dem",
+    "to_zarr",
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyproj
@@ -12,6 +12,9 @@ import xarray as xr
 from affine import Affine
 
 from xdrain._algorithms.tiles import Array, Box
+
+Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
+"""A DataArray gives a DataArray, and a Dataset gives a Dataset."""
 
 _NAMES = {"Y": ("y", "lat", "latitude", "northing"), "X": ("x", "lon", "longitude", "easting")}
 _STANDARD_NAMES = {
@@ -89,7 +92,9 @@ class Axis:
             raise ValueError(f"the coordinates of {dim!r} are out of order: use sortby({dim!r})")
         flipped = bool(centres[-1] > centres[0] if kind == "Y" else centres[-1] < centres[0])
         unit = metres_in(attrs.get("units"))
-        return cls(dim, centres.size, centres[::-1] if flipped else centres, flipped, in_degrees, unit)
+        return cls(
+            dim, centres.size, centres[::-1] if flipped else centres, flipped, in_degrees, unit
+        )
 
     @cached_property
     def spacing(self) -> tuple[float, float] | None:
@@ -148,7 +153,7 @@ def grid_mapping(data: xr.DataArray) -> Hashable | None:
     """Return the name of the coordinate that holds the CRS."""
     named = data.encoding.get("grid_mapping", data.attrs.get("grid_mapping"))
     if named in data.coords:
-        return named  # type: ignore[no-any-return]
+        return named
     return next((name for name, coord in data.coords.items() if holds_crs(coord)), None)
 
 
@@ -236,7 +241,7 @@ class Grid:
             )
         x, y = self.x.spacing, self.y.spacing
         if stored:
-            x, y = x or (abs(stored.a), 0.0), y or (abs(stored.e), 0.0)
+            x, y = _stored_step(x, abs(stored.a)), _stored_step(y, abs(stored.e))
         (dx, doubt_x), (dy, doubt_y) = x or y or (1.0, 0.0), y or x or (1.0, 0.0)
         if abs(dx - dy) <= 2 * (doubt_x + doubt_y) + 1e-12 * dx:
             dx = dy = dx if doubt_x <= doubt_y else dy
@@ -251,6 +256,8 @@ class Grid:
             left = float(self.x.centres[0]) - dx / 2
         if self.y.centres is not None:
             top = float(self.y.centres[0]) + dy / 2
+        if self.stored:
+            left, top = _snapped(left, self.stored.c, dx), _snapped(top, self.stored.f, dy)
         return Affine(dx, 0, left, 0, -dy, top)
 
     @cached_property
@@ -304,6 +311,17 @@ class Grid:
         return bool(np.abs(x).max() <= 360 and np.abs(y).max() <= 90)
 
 
+def _stored_step(spacing: tuple[float, float] | None, stored: float) -> tuple[float, float]:
+    """Prefer the stored transform's step, which is exact, if the coordinates still agree."""
+    step, doubt = spacing or (stored, 0.0)
+    return (stored if abs(stored - step) <= 2 * doubt else step), doubt
+
+
+def _snapped(edge: float, stored: float, step: float) -> float:
+    exact = stored + round((edge - stored) / step) * step
+    return exact if abs(exact - edge) < 1e-6 * step else edge
+
+
 def same_place(anchor: tuple[float, ...], crs: pyproj.CRS) -> bool:
     """Tell whether ``crs`` puts a grid's `Grid.anchor` where the grid's own CRS did."""
     found = _lonlat(crs, anchor[0], anchor[1])
@@ -346,7 +364,7 @@ def _on_ellipsoid(crs: pyproj.CRS, latitudes: Array, across: float, along: Array
 def georeferenced(cells: Any, transform: Affine, crs: Any) -> xr.DataArray:
     """Return a (y, x) array with the coordinates of a transform."""
     array = xr.DataArray(cells, dims=("y", "x"))
-    if transform.is_rectilinear and transform.a:
+    if not (transform.b or transform.d):
         y = transform.f + transform.e * (np.arange(array.shape[0]) + 0.5)
         x = transform.c + transform.a * (np.arange(array.shape[1]) + 0.5)
         array = array.assign_coords(y=y, x=x)

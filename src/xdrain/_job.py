@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -20,9 +20,6 @@ from xdrain._graph.tiling import choose_tiles
 from xdrain._grid import Grid
 from xdrain._options import set_options
 
-Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
-"""A DataArray gives a DataArray, and a Dataset gives a Dataset."""
-
 #: The most memory that a call needs for each cell when it runs whole.
 WORKING_BYTES = 48
 #: cache="auto" retains rasters of up to this many cells.
@@ -30,10 +27,12 @@ _RETAINED_CELLS = 1 << 25
 
 
 def fits_in_memory(cells: int) -> bool:
-    return cells <= MAX_TILE_CELLS and cells * WORKING_BYTES <= psutil.virtual_memory().available / 2
+    return (
+        cells <= MAX_TILE_CELLS and cells * WORKING_BYTES <= psutil.virtual_memory().available / 2
+    )
 
 
-class Job(Generic[Raster]):
+class Job:
     """One call on a DataArray or a Dataset.
 
     ``roles`` say which variable of a Dataset is the main input. ``others`` are the call's further
@@ -41,13 +40,18 @@ class Job(Generic[Raster]):
     """
 
     def __init__(
-        self, data: Raster, options: Mapping[str, Any], *roles: str, **others: Any
+        self,
+        data: xr.DataArray | xr.Dataset,
+        options: Mapping[str, Any],
+        *roles: str,
+        **others: Any,
     ) -> None:
         options = dict(options)
         variable, self.name = options.pop("variable", None), options.pop("name", None)
         self.settings = set_options.current.updated(options)
         self.dataset: xr.Dataset | None = None
         if isinstance(data, xr.Dataset):
+            meta.require_finished(data)
             self.dataset = variables.with_crs(data)
             if variable is None:
                 self.main = variables.find(self.dataset, *roles)
@@ -161,8 +165,8 @@ class Job(Generic[Raster]):
 
     def reader(self, role: str = "main") -> Heights:
         array = self.array(role)
-        if (product := meta.product_of(array)) == meta.DIRECTIONS.name or array.dtype == bool:
-            raise ValueError(f"this call needs elevations, not {product or 'a boolean mask'}")
+        if meta.product_of(array) == meta.DIRECTIONS.name or array.dtype == bool:
+            raise ValueError("this call needs elevations, not directions or a boolean mask")
         return meta.heights_of(*self.inputs[role])
 
     def heights(self, role: str = "main") -> Cells:
@@ -199,7 +203,9 @@ class Job(Generic[Raster]):
         order = [*(dim for dim in dims if dim not in self.main.dims), *self.main.dims]
         result = xr.DataArray(cells[(..., *_flips(self.grid))], dims=dims)
         result = result.transpose(*order).assign_coords(self.main.coords)
-        result = result.assign_coords({k: v for k, v in self._coords.items() if k not in result.coords})
+        result = result.assign_coords(
+            {k: v for k, v in self._coords.items() if k not in result.coords}
+        )
         result.encoding = {"grid_mapping": self.main.encoding.get("grid_mapping")}
         return result
 
@@ -209,19 +215,19 @@ class Job(Generic[Raster]):
         result.name = product.name
         return result
 
-    def result(self, cells: Cells, product: meta.Product, **attrs: Any) -> Raster:
+    def result(self, cells: Cells, product: meta.Product, **attrs: Any) -> Any:
         return self._deliver(self.described(cells, product, **attrs))
 
-    def elevation(self, cells: Cells, step: str, as_stored: bool = False) -> Raster:
+    def elevation(self, cells: Cells, step: str, as_stored: bool = False) -> Any:
         """Return conditioned heights, in place of the main input."""
         result = meta.describe_elevation(self.wrap(cells), self.main, step, as_stored)
         result.name = self.main.name if self.main.name is not None else meta.ELEVATION.name
         return self._deliver(result)
 
-    def _deliver(self, result: xr.DataArray) -> Raster:
+    def _deliver(self, result: xr.DataArray) -> Any:
         if self.name is not None:
             result.name = self.name
-        return cast(Raster, result if self.dataset is None else self.collect(result))
+        return result if self.dataset is None else self.collect(result)
 
     def collect(self, *results: xr.DataArray, replacing: Hashable = None) -> xr.Dataset:
         """Return the Dataset with the results, and with the sinks that they respect."""

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from rioxarray.raster_array import RasterArray
 
 from xdrain._algorithms.cells import DEEPEST_METRES, HUGE, Heights, Storage
-from xdrain._grid import Grid, grid_mapping, metres_in, same_place
+from xdrain._grid import Grid, Raster, grid_mapping, metres_in, same_place, spatial_dims
 
 #: Which call made the array.
 PRODUCT = "xdrain_product"
@@ -26,8 +27,13 @@ ROUTING = "xdrain_routing"
 CELL_SIZE = "xdrain_cell_size"
 #: `Grid.anchor` of the grid that directions were found on.
 ANCHOR = "xdrain_anchor"
+_TAGS = (PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR)
+#: On a store until its last region is written: JSON, with the format and the job's fingerprint.
+UNFINISHED = "xdrain_unfinished"
 
-_NODATA_KEYS = ("_FillValue", "nodata", "missing_value")
+#: The further markers of a filled DEM that came with several.
+_MORE_NODATA = "xdrain_nodata"
+_NODATA_KEYS = ("_FillValue", "nodata", "missing_value", _MORE_NODATA)
 _STORAGE_KEYS = frozenset(
     "chunks preferred_chunks chunksizes shards compressor compressors filters serializer "
     "fill_value original_shape source contiguous".split()
@@ -166,10 +172,29 @@ def describe(
 
 def _declare(result: xr.DataArray, nodata: Any, masked: bool) -> None:
     """Declare the value that marks nodata: in the array or, if that is ``masked``, in files."""
-    result.encoding.pop("_FillValue", None)
-    nodata = result.dtype.type(nodata)
-    (result.encoding if masked else result.attrs)["_FillValue"] = nodata
-    result.encoding["fill_value"] = nodata  # What an unwritten chunk of Zarr v3 reads as.
+    # xarray refuses region writes of an array whose _FillValue is in its attrs. An unwritten
+    # chunk reads as _FillValue in Zarr v2, and as fill_value in v3.
+    result.encoding["_FillValue"] = result.encoding["fill_value"] = result.dtype.type(nodata)
+    if not masked:
+        result.attrs["nodata"] = result.dtype.type(nodata).item()
+
+
+def _is_masked(array: xr.DataArray) -> bool:
+    """Tell whether NaN has taken the place of the declared marker."""
+    decoded = "dtype" in array.encoding and bool(_declared(array.encoding))
+    return array.dtype.kind == "f" and (decoded or not _declared(array.attrs))
+
+
+def _rio_nodata(accessor: Any, usual: Any = RasterArray.nodata) -> Any:
+    """rioxarray takes an encoded _FillValue to mean NaN, and fails if the array holds integers."""
+    array = accessor._obj
+    if PRODUCT in array.attrs and accessor.encoded_nodata is not None and not _is_masked(array):
+        return accessor.encoded_nodata
+    return usual.fget(accessor)
+
+
+# This changes nothing for any array but xdrain's own results.
+RasterArray.nodata = property(_rio_nodata)  # type: ignore[assignment,method-assign]
 
 
 def describe_elevation(
@@ -177,23 +202,23 @@ def describe_elevation(
 ) -> xr.DataArray:
     """Describe heights that were made from ``original``.
 
-    If ``as_stored``, nodata has the original's form. Otherwise it is NaN. Either way a finite marker
-    stays declared if one was, since that is what allows -9999 as a height.
+    If ``as_stored``, nodata has the original's form. Otherwise it is NaN. Either way a finite
+    marker stays declared if one was, since that is what allows -9999 as a height.
     """
     steps = " ".join([*conditioning_of(original), *([step] if step else [])])
-    kept = {key: original.attrs.get(key) for key in ("units", "standard_name")}
-    result = describe(result, ELEVATION, **kept, **{CONDITIONING: steps or None})
+    kept: dict[str, Any] = {key: original.attrs.get(key) for key in ("units", "standard_name")}
+    kept[CONDITIONING] = steps or None
+    result = describe(result, ELEVATION, **kept)
     if not (_declared(original.attrs) or _declared(original.encoding)):
         return result
     markers = storage_of(original).markers
-    unmasked = in_dtype(_declared(original.attrs), original.dtype)
-    if as_stored and markers and (unmasked or result.dtype.kind != "f"):
+    if as_stored and markers and not _is_masked(original):
         _declare(result, markers[0], masked=False)
-        if len(markers) > 1:
-            result.attrs["nodata"] = np.array(markers[1:]).tolist()
     elif result.dtype.kind == "f":
         safe = markers and (as_stored or markers[0] <= -9999)
         _declare(result, markers[0] if safe else _SPARE_MARKER, masked=True)
+    if as_stored and len(markers) > 1:
+        result.attrs[_MORE_NODATA] = " ".join(repr(marker.item()) for marker in markers[1:])
     return result
 
 
@@ -203,7 +228,7 @@ def describe_opened(
     """Describe values that were read from a file as floats, with NaN in place of ``markers``."""
     result = describe(result, ELEVATION)
     keep = ("long_name", "standard_name", "units")
-    result.attrs = {k: v for k, v in attrs.items() if k in keep or str(k).startswith("xdrain_")}
+    result.attrs = {k: v for k, v in attrs.items() if k in keep or k in _TAGS}
     if held := in_dtype(markers, result.dtype):
         # A marker that unpacking or arithmetic can turn into a value would swallow that value.
         remote = held[0] <= -9999 or held[0] > HUGE
@@ -211,7 +236,7 @@ def describe_opened(
     return result
 
 
-def tidy(data: Any) -> Any:
+def tidy(data: Raster) -> Raster:
     """Return a shallow copy whose variables have forgotten how a file laid them out."""
     data = data.copy(deep=False)
     variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
@@ -248,3 +273,26 @@ def routing_of(directions: xr.DataArray, grid: Grid) -> str:
             "neighbours. Resample the elevation instead, and find directions on that"
         )
     return str(attrs[ROUTING])
+
+
+def meaning_of(array: xr.DataArray) -> list[Any]:
+    """Return the metadata on which the results of calls depend."""
+    storage = storage_of(array)
+    place = np.round(Grid.of(array).anchor, 6) if spatial_dims(array) and array.size else None
+    return [storage.markers, storage.scale, storage.offset, array.attrs.get("units"), place]
+
+
+def for_zarr(variable: xr.Variable, layout: dict[str, Any]) -> None:
+    """Set the encoding of a tidied variable to that of a new store."""
+    variable.encoding.update(layout)
+    nodata = variable.attrs.get("_FillValue", variable.encoding.get("_FillValue"))
+    if nodata is not None:
+        variable.encoding["fill_value"] = nodata
+
+
+def require_finished(dataset: xr.Dataset, what: str = "the Dataset's store") -> None:
+    if UNFINISHED in dataset.attrs:
+        raise ValueError(
+            f"{what} is unfinished: its writing was interrupted, or is still going on. "
+            "Run the same job with resume=True (--resume) to finish it"
+        )

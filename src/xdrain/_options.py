@@ -52,7 +52,7 @@ class Settings:
 
 
 class UnknownOptionError(ValueError, TypeError):
-    """Python raises TypeError for an unknown keyword, and xarray ValueError for an unknown option."""
+    """An unknown keyword is a TypeError to Python, and a ValueError to xarray's set_options."""
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:

@@ -109,3 +109,12 @@ def with_results(dataset: xr.Dataset, results: Iterable[xr.DataArray]) -> xr.Dat
             axes = {i: chunks[dim] for i, dim in enumerate(variable.dims) if dim in chunks}
             variable.data = variable.data.rechunk(axes, method="tasks")
     return dataset
+
+
+def as_dataset(data: xr.DataArray | xr.Dataset) -> xr.Dataset:
+    if isinstance(data, xr.Dataset):
+        return with_crs(data)
+    if not isinstance(data, xr.DataArray):
+        raise TypeError(f"expected an xarray DataArray or Dataset, not {type(data).__name__}")
+    name = meta.product_of(data) or meta.ELEVATION.name if data.name is None else data.name
+    return data.to_dataset(name=name)

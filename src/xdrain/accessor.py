@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec
 import xarray as xr
 
 from xdrain import conditioning, routing, scheduling
+from xdrain.io import zarr_store
 
 P = ParamSpec("P")
 
@@ -19,8 +20,8 @@ def _method(function: Callable[Concatenate[Any, P], Any]) -> Callable[Concatenat
     return method
 
 
-@xr.register_dataarray_accessor("hydro")  # type: ignore[no-untyped-call]
-@xr.register_dataset_accessor("hydro")  # type: ignore[no-untyped-call]
+@xr.register_dataarray_accessor("hydro")
+@xr.register_dataset_accessor("hydro")
 class Hydro:
     """Hydrology on a DataArray or a Dataset."""
 
@@ -35,4 +36,5 @@ class Hydro:
     flow_accumulation = _method(routing.flow_accumulation)
     streams = _method(routing.streams)
 
+    to_zarr = _method(zarr_store.to_zarr)
     after = _method(scheduling.after)

@@ -10,13 +10,16 @@ from xdrain import _metadata as meta
 from xdrain._algorithms.cells import Heights
 from xdrain._algorithms.spill import Depth, Fill
 from xdrain._graph.engine import Cells, Output
-from xdrain._job import Job, Raster
+from xdrain._grid import Raster
+from xdrain._job import Job
+from xdrain._lineage import recorded
 from xdrain._options import Keywords
 
 Other: TypeAlias = xr.DataArray | NDArray[Any] | Hashable | None
 """A second raster: an array on the same grid, or the name of a variable of the Dataset."""
 
 
+@recorded
 def fill_depressions(dem: Raster, *, sinks: Other = None, **options: Unpack[Keywords]) -> Raster:
     """Raise every depression to the level at which it spills.
 
@@ -46,6 +49,7 @@ def fill_depressions(dem: Raster, *, sinks: Other = None, **options: Unpack[Keyw
     return job.elevation(elevation, "filled", as_stored)
 
 
+@recorded
 def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keywords]) -> Raster:
     """Return how far `fill_depressions` raises each cell, as floats in the heights' unit.
 
@@ -76,10 +80,8 @@ def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keyw
     return job.result(depth, meta.DEPTH, units=job.main.attrs.get("units"))
 
 
-def filled(
-    job: Job[Raster], voids_drain: bool = True, surface: bool = False
-) -> tuple[Cells, Cells, bool]:
-    """Return the filled elevation, the floats that water flows over, and if the first is as stored."""
+def filled(job: Job, voids_drain: bool = True, surface: bool = False) -> tuple[Cells, Cells, bool]:
+    """Return the elevation, the floats that water flows over, and if the first is as stored."""
     read = job.reader()
     as_stored = not read.storage.packed
     cells = job.stored() if as_stored else job.heights()

@@ -11,11 +11,14 @@ from xdrain._algorithms.cells import Storage, at_least
 from xdrain._algorithms.flats import D8
 from xdrain._algorithms.fold import Count
 from xdrain._graph.engine import Cells
-from xdrain._job import Job, Raster
+from xdrain._grid import Raster
+from xdrain._job import Job
+from xdrain._lineage import recorded
 from xdrain._options import Keywords, check_choice, check_number
 from xdrain.conditioning import Other, filled
 
 
+@recorded
 def route(
     dem: Raster,
     threshold: float | None = None,
@@ -77,6 +80,7 @@ def route(
     return job.collect(*results, replacing=job.main.name)
 
 
+@recorded
 def flow_direction(
     dem: Raster, method: Literal["d8"] = "d8", sinks: Other = None, **options: Unpack[Keywords]
 ) -> Raster:
@@ -109,6 +113,7 @@ def flow_direction(
     return job.result(codes, meta.DIRECTIONS, **meta.direction_tags(job.grid, method))
 
 
+@recorded
 def flow_accumulation(directions: Raster, **options: Unpack[Keywords]) -> Raster:
     """Count the cells that drain through each cell, itself included.
 
@@ -131,6 +136,7 @@ def flow_accumulation(directions: Raster, **options: Unpack[Keywords]) -> Raster
     return job.result(_counts(job, job.codes()), meta.ACCUMULATION)
 
 
+@recorded
 def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords]) -> Raster:
     """Mark with 1 the cells whose accumulation reaches a threshold, and all others with 0.
 
@@ -156,9 +162,9 @@ def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords])
     return job.result(cells, meta.STREAMS)
 
 
-def _counts(job: Job[Raster], codes: Cells) -> Cells:
+def _counts(job: Job, codes: Cells) -> Cells:
     return job.sweep("accumulate", Count(), codes, dtype=np.int64)
 
 
-def _streams(job: Job[Raster], cells: Cells, storage: Storage, threshold: float) -> Cells:
+def _streams(job: Job, cells: Cells, storage: Storage, threshold: float) -> Cells:
     return job.engine.map("streams", partial(at_least, storage, threshold), cells, dtype=np.uint8)

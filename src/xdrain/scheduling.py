@@ -3,7 +3,7 @@
 import xarray as xr
 
 from xdrain._graph.engine import delay
-from xdrain._job import Raster
+from xdrain._grid import Raster
 
 
 def after(data: Raster, other: xr.DataArray | xr.Dataset) -> Raster:

@@ -11,12 +11,14 @@ from xdrain._algorithms.fractal import fractal
 from xdrain._graph.engine import PerTile, generate
 from xdrain._graph.tiling import choose_tiles
 from xdrain._grid import georeferenced
+from xdrain._lineage import recorded
 from xdrain._options import check_number, check_pair, set_options
 
 _CRS = "EPSG:3035"
 _TRANSFORM = Affine(10, 0, 4_000_000, 0, -10, 3_500_000)
 
 
+@recorded
 def synthetic_dem(
     shape: int | tuple[int, int], seed: int = 0, *, tile_size: int | tuple[int, int] | None = None
 ) -> xr.DataArray:

@@ -37,5 +37,8 @@ class kernel:
     def __call__(self, *args: Any) -> Any:
         # Read-only and strided inputs would each compile a slower variant.
         return self.compiled(
-            *(np.require(a, requirements="CAW") if isinstance(a, np.ndarray) else a for a in args)
+            *(
+                np.require(a, None, ["C", "A", "W"]) if isinstance(a, np.ndarray) else a
+                for a in args
+            )
         )

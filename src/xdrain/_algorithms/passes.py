@@ -182,10 +182,10 @@ def _merge_over_lowest(
         over[node] = node if node < terminals else 0
     for i in range(ends.size):
         a, b, height = np.uint32(ends[i] >> _HALF), np.uint32(ends[i] & _LOW), heights[i]
-        for node, far in ((a, b), (b, a)):
-            old, before = floor[node], over[node]
-            over[node] = before ^ ((before ^ far) * np.uint32(height < old))
-            floor[node] = np.fmin(old, height)
+        for near, far in ((a, b), (b, a)):
+            old, before = floor[near], over[near]
+            over[near] = before ^ ((before ^ far) * np.uint32(height < old))
+            floor[near] = np.fmin(old, height)
     # The first of equal passes wins at both ends, so the only cycles are pairs.
     merged = np.empty(nodes, np.uint32)
     count = 0

@@ -111,7 +111,7 @@ def delay(array: da.Array, other: da.Array) -> da.Array:
     """Return ``array`` with each tile made only once the same tile of ``other`` exists."""
     token = tokenize(array, other)
     name, tasks = f"after-{token}", dict[Key, Any]()
-    feed = Feed(array, tasks)
+    feed = Feed(array, tasks, repeat=True)
     for index in np.ndindex(array.numblocks):
         gate = (other.name, *(i % n for i, n in zip(index, other.numblocks, strict=True)))
         tile = feed.read(index, token, [gate])
@@ -182,7 +182,9 @@ class _Graph(_Layout):
         self.token = tokenize(engine, label, work, inputs, halo)
         self.parking = Parking(engine.cache == "disk", engine.scratch_dir)
         self.tasks: dict[Key, Any] = {}
-        self.inputs = [Feed(x, self.tasks) if isinstance(x, da.Array) else x for x in inputs]
+        self.inputs = [
+            Feed(x, self.tasks, self.evict) if isinstance(x, da.Array) else x for x in inputs
+        ]
         if self.parking.on_disk:
             release_on_error.register()
 
@@ -196,7 +198,7 @@ class _Graph(_Layout):
     def split(self, pair: TaskRef, *stages: str) -> list[TaskRef]:
         """Give each half of a result its own key, so that one can travel without the other."""
         return [
-            self.add(self.key(stage, *pair.key[1:]), operator.getitem, pair, i)  # type: ignore[index]
+            self.add(self.key(stage, *pair.key[1:]), operator.getitem, pair, i)
             for i, stage in enumerate(stages)
         ]
 
@@ -226,7 +228,7 @@ class _Graph(_Layout):
         return Task(None, _plane, feed.read(index, use, gates))
 
     def _strips(self, n: int, index: Index) -> tuple[TaskRef, TaskRef | None]:
-        """Return an input's strips for a tile, and the parked tile unless it is to be made again."""
+        """Return an input's strips for a tile, and the parked tile unless it is made again."""
         feed = self.inputs[n]
         index = tuple(i % size for i, size in zip(index, feed.array.numblocks, strict=True))
         strips, tile = (self.key(stage, n, *index) for stage in ("strips", "tile"))
@@ -312,7 +314,9 @@ class _Tree:
             key, state = graph.key("descend", level, *index), self.states[level, place]
             descent = graph.add(key, _descend, self.algorithm, boxes, state, answer)
             answers = [
-                graph.add(graph.key("answer", level, *self.lead, *part), operator.getitem, descent, i)
+                graph.add(
+                    graph.key("answer", level, *self.lead, *part), operator.getitem, descent, i
+                )
                 for i, part in enumerate(parts)
             ]
         for part, own in zip(parts, answers, strict=True):

@@ -21,12 +21,17 @@ Index: TypeAlias = tuple[int, ...]
 WAITING = "hydro_"
 
 
+def rows_fit(array: da.Array) -> bool:
+    """Tell whether three rows of the array's tiles are little enough to hold in memory."""
+    return bool(3 * array.chunksize[-2] * array.shape[-1] * array.itemsize <= 256 << 20)
+
+
 def _name(key: Key) -> str:
     return str(key[0] if isinstance(key, tuple) else key)
 
 
 class _Recipe:
-    """Tasks that run in order inside another task. Values beyond ``inputs`` only delay the start."""
+    """Tasks that run in order inside another. Values beyond ``inputs`` only delay the start."""
 
     def __init__(self, steps: Sequence[GraphNode], inputs: Sequence[Key]) -> None:
         self.steps, self.inputs = steps, inputs
@@ -44,13 +49,18 @@ class _Recipe:
 
 
 class Feed:
-    """The tiles of one dask array, for the tasks of a graph that is being built in ``tasks``."""
+    """The tiles of one dask array, for the tasks of a graph that is being built in ``tasks``.
 
-    def __init__(self, array: da.Array, tasks: dict[Key, Any]) -> None:
+    A chunk that straddles tiles, as after a crop, waits for all of them, which holds a few rows of
+    tiles. If that is too much, or with ``repeat``, each of those tiles makes the chunk for itself.
+    """
+
+    def __init__(self, array: da.Array, tasks: dict[Key, Any], repeat: bool) -> None:
+        self._most_owners = 9 if repeat or not rows_fit(array) else 1
         self.array, self._tasks = array, tasks
         self._source = dict(array.dask)
         self._nodes: dict[Key, GraphNode] = convert_legacy_graph(self._source)
-        self._owner: dict[Key, Key] = {}
+        self._owners: dict[Key, list[Key]] = {}
         self._shared: set[Key] = set()
         self._plans: dict[Key, tuple[list[GraphNode], list[Key]]] = {}
         for index in np.ndindex(array.numblocks):
@@ -66,18 +76,19 @@ class Feed:
         return any(other is not None and other.block_fusion for other in near)
 
     def _claim(self, tile: Key) -> None:
-        """Find the tasks that lead to this tile, and mark those that lead to another one too."""
+        """Find the tasks that lead to this tile, and mark those that lead to too many."""
         stack = [tile]
         while stack:
             key = stack.pop()
-            if key in self._shared or self._owner.get(key) == tile:
+            if key in self._shared or tile in self._owners.get(key, ()):
                 continue
-            if key in self._owner:
-                self._shared.add(key)
-            elif self._fixed(key):
+            if key not in self._owners and self._fixed(key):
                 self._adopt(key)
                 continue
-            self._owner[key] = tile
+            owners = self._owners.setdefault(key, [])
+            owners.append(tile)
+            if len(owners) > self._most_owners:
+                self._shared.add(key)
             stack.extend(self._nodes[key].dependencies)
 
     def _adopt(self, key: Key) -> None:
@@ -100,7 +111,7 @@ class Feed:
                     steps.append(self._nodes[key])
                 elif key not in seen:
                     seen.add(key)
-                    if key in self._shared or key not in self._owner:
+                    if key in self._shared or key not in self._owners:
                         inputs.append(key)
                     else:
                         stack.append((key, True))
@@ -110,7 +121,9 @@ class Feed:
 
     def waits_for(self, index: Index) -> list[Key]:
         """Return the results of earlier sweeps that this tile needs."""
-        found, seen, stack = [], set(), list(self._plan(index)[1])
+        found: list[Key] = []
+        seen: set[Key] = set()
+        stack = list(self._plan(index)[1])
         while stack and not found:
             key = stack.pop()
             if _name(key).startswith(WAITING):

@@ -74,9 +74,9 @@ class _Arena:
             pages = [self._lend() for _ in range(0, len(data), _PAGE)]
             try:
                 if self._file is None:
-                    self._file = tempfile.TemporaryFile(  # noqa: SIM115
-                        prefix="xdrain-", dir=scratch_directory(self._directory)
-                    )
+                    directory = scratch_directory(self._directory)
+                    os.makedirs(directory, exist_ok=True)
+                    self._file = tempfile.TemporaryFile(prefix="xdrain-", dir=directory)  # noqa: SIM115
                 for i, page in enumerate(pages):
                     self._file.seek(page * _PAGE)
                     self._file.write(memoryview(data)[i * _PAGE : (i + 1) * _PAGE])

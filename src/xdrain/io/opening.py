@@ -17,8 +17,9 @@ from xdrain._algorithms.tiles import Array, Box
 from xdrain._graph.engine import PerTile, generate
 from xdrain._graph.tiling import choose_tiles, split
 from xdrain._grid import Grid, georeferenced, same_place
+from xdrain._lineage import record
 from xdrain._options import set_options
-from xdrain.io.sources import Reader, Source, is_remote, open_source, shown
+from xdrain.io.sources import FileReader, Source, is_remote, open_source, shown
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -57,11 +58,14 @@ def open_dem(
     if nodata is not None and (not isinstance(nodata, Real) or isinstance(nodata, bool)):
         raise ValueError(f"nodata must be a number, not {nodata!r}")
     settings = set_options.current.updated({} if tile_size is None else {"tile_size": tile_size})
-    paths, extra = expand(path), [] if nodata is None else [nodata]
-    sources = [open_source(one, variable, extra) for one in paths]
+    extra: list[float] = [] if nodata is None else [nodata]
+    sources = [open_source(one, variable, extra) for one in expand(path)]
     first = sources[0]
     if len(sources) == 1:
-        frame, pieces = first.frame, [_Piece(first.read, 0, 0, *first.frame.shape)]
+        frame, pieces = (
+            first.frame,
+            [_Piece(first.read, 0, 0, first.frame.shape[0], first.frame.shape[1])],
+        )
     else:
         frame, pieces = _mosaic(sources)
 
@@ -78,11 +82,14 @@ def open_dem(
         near = (top < box.bottom) & (bottom > box.top) & (left < box.right) & (right > box.left)
         return partial(_read, [pieces[i] for i in np.flatnonzero(near)], box, frame.dtype)
 
-    source = PerTile(reader, [_version(one) for one in paths], variable, nodata)
+    versions = [_version(file) for source in sources for file in dict.fromkeys(source.read.files)]
+    identity = versions, variable, nodata
+    source = PerTile(reader, identity)
     cells = generate("open_dem", source, chunks, frame.dtype).rechunk(tiles, method="tasks")
     markers = [marker for source in sources for marker in source.markers]
     packed = any(source.packed for source in sources)
     dem = meta.describe_opened(frame.copy(deep=False, data=cells), first.attrs, markers, packed)
+    record(dem, "open_dem", identity)
     return dem.rename(first.frame.name or meta.product_of(dem) or meta.ELEVATION.name)
 
 
@@ -110,15 +117,16 @@ def _version(path: str) -> tuple[Any, ...]:
     """Return what tells a file from its later versions, for the names of tasks."""
     if not os.path.exists(path):
         return (path,)
-    entries = [path, *(e.path for e in os.scandir(path))] if os.path.isdir(path) else [path]
-    return path, sorted((stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, entries))
+    files = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
+    stats = [os.stat(file) for file in files or [path]]
+    return path, sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)
 
 
 @dataclass(frozen=True)
 class _Piece:
     """A source's place in the mosaic."""
 
-    read: Reader
+    read: FileReader
     top: int
     left: int
     height: int
@@ -135,7 +143,7 @@ class _Piece:
             first, last = max(low - start, 0), min(high - start, size)
             target.append(slice(start + first - low, start + last - low))
             window.append(slice(size - last, size - first) if flip else slice(first, last))
-        return tuple(target), np.flip(self.read(*window), np.flatnonzero(self.flips).tolist())
+        return tuple(target), np.flip(self.read(*window), tuple(np.flatnonzero(self.flips)))
 
 
 def _read(pieces: Sequence[_Piece], box: Box, dtype: Any) -> Array:
@@ -155,20 +163,24 @@ def _mosaic(sources: Sequence[Source]) -> tuple[xr.DataArray, list[_Piece]]:
     first = grids[0]
     places = []
     for source, grid in zip(sources, grids, strict=True):
-        height, width = grid.shape
-        corners = np.array([~first.transform * (grid.transform * p) for p in ((0, 0), (width, height))])
-        place = np.round(corners[0])
-        units = {meta.height_unit(s.frame.assign_attrs(s.attrs), first) for s in (source, sources[0])}
-        if bool(grid.crs) != bool(first.crs) or (grid.crs and not same_place(first.anchor, grid.crs)):
+        own, origin = grid.transform, first.transform
+        place = np.array([(own.f - origin.f) / origin.e, (own.c - origin.c) / origin.a])
+        drift = (np.divide(grid.steps, first.steps) - 1) * grid.shape[::-1]
+        units = {
+            meta.height_unit(s.frame.assign_attrs(s.attrs), first) for s in (source, sources[0])
+        }
+        if bool(grid.crs) != bool(first.crs) or (
+            grid.crs and not same_place(first.anchor, grid.crs)
+        ):
             problem = "its CRS differs"
-        elif np.abs(corners[1] - corners[0] - (width, height)).max() > 0.05:
+        elif np.abs(drift).max() > 0.05:
             problem = f"its cells are {grid.steps}, not {first.steps}"
-        elif np.abs(corners[0] - place).max() > 0.05:
+        elif np.abs(place - place.round()).max() > 0.05:
             problem = "its cells are shifted by a part of a cell"
         elif len(units) > 1:
             problem = "its heights are in another unit"
         else:
-            places.append((int(place[1]), int(place[0])))
+            places.append((round(place[0]), round(place[1])))
             continue
         raise ValueError(
             f"{shown(source.path)} does not fit the grid of {shown(sources[0].path)}: {problem}. "

@@ -1,10 +1,11 @@
 """One file's raster: where it lies, and how to read a window of it in any process."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -21,13 +22,20 @@ from xdrain._algorithms.tiles import Array, Box
 from xdrain._grid import Grid, georeferenced
 
 _NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
-_ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
+ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
 #: Formats that can only be read from their start, in bands of rows as large as is safe.
 _TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "XYZ", "GSAG")
 _TEXT_CELLS = 1 << 25
 
 
-class Reader(Protocol):
+@dataclass(frozen=True)
+class FileReader(ABC):
+    path: str = field(repr=False)
+    #: Every file that the raster is made of, such as the tiles of a VRT.
+    files: tuple[str, ...] = field(repr=False)
+    storage: Storage
+
+    @abstractmethod
     def __call__(self, rows: slice, cols: slice) -> Array:
         """Return floats, with NaN for nodata."""
 
@@ -37,7 +45,7 @@ class Source:
     path: str
     #: The dims, coords and dtype of the raster, around values that take no memory.
     frame: xr.DataArray
-    read: Reader
+    read: FileReader
     #: The rows and columns that the file stores together.
     block: tuple[int, ...]
     attrs: dict[Any, Any]
@@ -59,7 +67,7 @@ def shown(path: str) -> str:
 
 def open_source(path: str, variable: Hashable | None, nodata: Iterable[float]) -> Source:
     name = shown(path).lower().rstrip("/")
-    if name.endswith(".zarr") or any(os.path.exists(os.path.join(path, m)) for m in _ZARR_MARKS):
+    if name.endswith(".zarr") or any(os.path.exists(os.path.join(path, m)) for m in ZARR_MARKS):
         return _from_xarray(path, _open_zarr(path), variable, nodata)
     if name.endswith(_NETCDF):
         return _from_xarray(path, _open_netcdf(path), variable, nodata)
@@ -82,12 +90,10 @@ def _placeholder(shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 @dataclass(frozen=True)
-class _GdalReader:
+class _GdalReader(FileReader):
     """Opens its file for each read: no handle is pickled, and GDAL's cache does not pile up."""
 
-    path: str
     band: int
-    storage: Storage
     masked: bool
 
     def __call__(self, rows: slice, cols: slice) -> Array:
@@ -122,7 +128,7 @@ def _from_gdal(path: str, file: Any, variable: Hashable | None, nodata: Iterable
     if file.driver in _TEXT_DRIVERS:
         block = (max(_TEXT_CELLS // file.width, 1), file.width)
     masked = MaskFlags.per_dataset in file.mask_flag_enums[i]
-    reader = _GdalReader(path, band, storage, masked)
+    reader = _GdalReader(path, (path, *file.files), storage, band, masked)
     return Source(path, frame, reader, block, attrs, tuple(declared), storage.packed)
 
 
@@ -141,12 +147,10 @@ def _band(path: str, file: Any, variable: Hashable | None) -> int:
 
 
 @dataclass(frozen=True)
-class _XarrayReader:
+class _XarrayReader(FileReader):
     """xarray's lazy arrays pickle as the way to open their file."""
 
-    path: str
     variable: xr.Variable
-    storage: Storage
 
     def __call__(self, rows: slice, cols: slice) -> Array:
         try:
@@ -181,6 +185,7 @@ def _open_netcdf(path: str) -> xr.Dataset:
 def _from_xarray(
     path: str, dataset: xr.Dataset, variable: Hashable | None, nodata: Iterable[float]
 ) -> Source:
+    meta.require_finished(dataset, shown(path))
     dataset = variables.with_crs(dataset)
     if variable is None:
         roles = "elevation", "flow_direction", "any"
@@ -199,5 +204,5 @@ def _from_xarray(
     frame = array.copy(deep=False, data=_placeholder(array.shape, storage.dtype(array.dtype)))
     stored = array.encoding.get("preferred_chunks", {})
     block = (stored.get(grid.y.dim, 1), stored.get(grid.x.dim, 1))
-    reader = _XarrayReader(path, array.variable, storage)
+    reader = _XarrayReader(path, (path,), storage, array.variable)
     return Source(path, frame, reader, block, dict(array.attrs), declared, meta.was_packed(array))

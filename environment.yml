@@ -1,0 +1,28 @@
+# conda env create -f environment.yml
+name: xdrain
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - affine>=2.4
+  - click>=8.2
+  - dask-core>=2025.12
+  - distributed>=2025.12
+  - fsspec>=2025.9
+  - numba>=0.61
+  - numcodecs>=0.16
+  - numpy>=2.0
+  - psutil>=6
+  - pyproj>=3.7
+  - rasterio>=1.4.3
+  - rioxarray>=0.19
+  - xarray>=2025.12
+  - zarr>=3.1.3
+  # The extras.
+  - aiohttp>=3.10
+  - netcdf4>=1.7.2
+  - s3fs>=2025.9
+  - pip
+  - pip:
+      - -e .

@@ -1,0 +1,72 @@
+"""Run graphs, on whichever scheduler is in force."""
+
+import gc
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, redirect_stdout
+from types import FunctionType, ModuleType
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import get_scheduler
+from dask.diagnostics.progress import ProgressBar
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from xdrain._graph.feeds import Index
+
+Actions = Mapping[Index, Callable[[Any], Any]]
+
+
+def for_each(
+    label: str, work: Sequence[tuple[da.Array, Actions]], progress: bool = False
+) -> list[Any]:
+    """Apply actions to chunks of arrays, all in one graph, and return their results in order.
+
+    A chunk that has no action is not made.
+    """
+    name = f"{label}-{uuid.uuid4().hex}"
+    pairs = [(array.name, *pair) for array, actions in work for pair in actions.items()]
+    if not pairs:
+        return []
+    tasks = {
+        (name, i): Task((name, i), _boxed, action, TaskRef((source, *index)))
+        for i, (source, index, action) in enumerate(pairs)
+    }
+    graph = HighLevelGraph.from_collections(name, tasks, [array for array, _ in work])
+    results = da.Array(graph, name, ((1,) * len(tasks),), meta=np.empty(0, object))
+    client: Any = getattr(get_scheduler(), "__self__", None)
+    if not (progress and hasattr(client, "futures")):
+        with ProgressBar(out=sys.stderr, dt=0.25) if progress else nullcontext():
+            return list(dask.compute(results)[0])
+    from distributed import progress as show
+
+    future = client.compute(results)
+    with redirect_stdout(sys.stderr):
+        show(future, interval="250ms")
+    return list(future.result())
+
+
+def _boxed(action: Callable[[Any], Any], chunk: Any) -> Any:
+    box = np.empty(1, object)
+    box[0] = action(chunk)
+    return box
+
+
+def held_by(arrays: Iterable[da.Array], kinds: tuple[type, ...]) -> Iterator[Any]:
+    """Yield the objects of these kinds that the arrays' tasks hold, however deeply."""
+    opaque = (type, ModuleType, FunctionType, TaskRef, np.ndarray)
+    stack: list[Any] = [layer for array in arrays for layer in array.dask.layers.values()]
+    seen = set()
+    while stack:
+        item = stack.pop()
+        if id(item) in seen or isinstance(item, opaque):
+            continue
+        seen.add(id(item))
+        if isinstance(item, kinds):
+            yield item
+        else:
+            stack.extend(filter(gc.is_tracked, gc.get_referents(item)))

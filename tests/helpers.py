@@ -1,0 +1,145 @@
+"""Small rasters, strategies that draw them, and ways to watch a computation."""
+
+import os
+import threading
+from collections import Counter
+from contextlib import contextmanager
+
+import dask
+import dask.array as da
+import numpy as np
+import psutil
+import xarray as xr
+from hypothesis import strategies as st
+
+import xdrain  # noqa: F401
+
+CACHES = ["retain", "disk", "evict"]
+
+
+def raster(values, dx=1.0, dy=None, dtype=None, crs=None, origin=(500_000, 4_000_000), **attrs):
+    """A north-up DataArray. The origin is its north-west corner."""
+    values = values if isinstance(values, da.Array) else np.asarray(values, dtype)
+    y = origin[1] - (dy or dx) * (np.arange(values.shape[-2]) + 0.5)
+    x = origin[0] + dx * (np.arange(values.shape[-1]) + 0.5)
+    dims = ("time", "y", "x")[-values.ndim :]
+    array = xr.DataArray(values, {"y": y, "x": x}, dims, attrs=attrs)
+    return array.rio.write_crs(crs) if crs else array
+
+
+def directions(codes, **keywords):
+    """ESRI codes, tagged as xdrain's own."""
+    codes = codes if isinstance(codes, da.Array) else np.asarray(codes, np.uint8)
+    tagged = raster(da.zeros(codes.shape), **keywords).hydro.flow_direction(tile_size=4096)
+    return tagged.copy(data=codes)
+
+
+def floats(dem):
+    """The heights of a raster from `dems`, with NaN for nodata."""
+    z = dem.values.astype(np.float64)
+    z[z == dem.attrs.get("nodata", np.nan)] = np.nan
+    return z
+
+
+@st.composite
+def dems(draw, longest=13):
+    """Small DEMs that are rich in flats, nested pits, voids and islands."""
+    shape = draw(st.tuples(*[st.sampled_from([*range(longest, 0, -1), *range(7, longest)])] * 2))
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    dtype = np.dtype(draw(st.sampled_from(["f4", "f8", "i2", "i4", "u1"])))
+    levels, patch = draw(st.sampled_from([2, 3, 5, 100, 1])), draw(st.integers(1, 4))
+
+    def patches(coarse):
+        return np.kron(coarse, np.ones((patch, patch), coarse.dtype))[: shape[0], : shape[1]]
+
+    z = patches(rng.integers(0, levels, shape)).astype(float)
+    z += rng.random(shape) < draw(st.sampled_from([0.1, 0, 0.4]))
+    if draw(st.booleans()):  # A wall with one gap makes a lake that spans many tiles.
+        wall = np.pad(np.zeros(np.maximum(np.subtract(shape, 2), 0)), 1, constant_values=levels)
+        z += wall[: shape[0], : shape[1]]
+        z[0, rng.integers(shape[1])] = rng.integers(levels)
+    if dtype.kind == "f":
+        z = z * draw(st.sampled_from([1, -1, 0.1])) + rng.random(shape) * draw(st.booleans())
+    missing = rng.random(shape) < draw(st.sampled_from([0, 0.03, 0.3]))
+    missing |= patches(rng.random(shape) < draw(st.sampled_from([0, 0, 0.2, 0.7])))
+    marker = {"f": draw(st.sampled_from([np.nan, -9999])), "i": -32768, "u": 255}[dtype.kind]
+    dx, dy = draw(st.sampled_from([(1, 1), (10, 30), (4, 3)]))
+    return raster(np.where(missing, marker, z), dx, dy, dtype, nodata=marker)
+
+
+def cell_size(dem):
+    """The cell size that xdrain sees: a single row or column takes the other axis's step."""
+    dx, dy = (abs(float(dem[d][1] - dem[d][0])) if dem[d].size > 1 else None for d in "xy")
+    return dx or dy or 1.0, dy or dx or 1.0
+
+
+@st.composite
+def masks(draw, like):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    cells = rng.random(like.shape) < draw(st.sampled_from([0.03, 0.2, 0]))
+    return xr.DataArray(cells, like.coords, like.dims)
+
+
+tilings = st.fixed_dictionaries(
+    {
+        "engine": st.just("tiled"),
+        "tile_size": st.tuples(*[st.sampled_from([3, 2, 4, 5, 9, 1])] * 2),
+        "cache": st.sampled_from(CACHES),
+    }
+)
+
+
+def assert_same(result, expected):
+    """Assert equal bits, dtypes, coordinates and attrs."""
+    result, expected = dask.compute(result, expected)
+    xr.testing.assert_identical(result, expected)
+    for name in expected.data_vars if isinstance(expected, xr.Dataset) else [...]:
+        a, b = result[name].values, expected[name].values
+        assert a.dtype == b.dtype
+        assert np.where(a == a, a, 0).tobytes() == np.where(b == b, b, 0).tobytes()
+
+
+def assert_cells(result, expected):
+    np.testing.assert_array_equal(np.asarray(result), np.asarray(expected))
+
+
+@contextmanager
+def no_computing():
+    def refuse(*args, **kwargs):
+        raise AssertionError("something was computed")
+
+    with dask.config.set(scheduler=refuse):
+        yield
+
+
+class Counted:
+    """An array that counts how often each of its chunks is read."""
+
+    def __init__(self, values):
+        self.values, self.reads, self.lock = values, Counter(), threading.Lock()
+        self.shape, self.dtype, self.ndim = values.shape, values.dtype, values.ndim
+
+    def __getitem__(self, window):
+        if self.values[window].size:
+            with self.lock:
+                self.reads[tuple(part.start for part in window)] += 1
+        return self.values[window].copy()
+
+
+def counted(array, chunks):
+    """Return a lazy copy of a raster, and the count of the reads of its chunks."""
+    source = Counted(array.values)
+    return array.copy(data=da.from_array(source, chunks, name=False)), source.reads
+
+
+def scratch_bytes(folder, pid=None):
+    """The size of the files in a folder, and of the nameless ones that a process has open there."""
+    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    handles = f"/proc/{pid or psutil.Process().pid}/fd"
+    for name in os.listdir(handles) if os.path.isdir(handles) else []:
+        try:
+            if os.readlink(f"{handles}/{name}").startswith(str(folder)):
+                size += os.stat(f"{handles}/{name}").st_size
+        except FileNotFoundError:
+            continue
+    return size

@@ -1,0 +1,129 @@
+"""The definitions, in plain Python and one cell at a time. They share no code with xdrain.
+
+Heights are float64 with NaN for nodata.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+from scipy import ndimage
+from skimage.morphology import reconstruction
+
+#: Code: (rows south, columns east), in the order of ties.
+STEPS = {
+    1: (0, 1),
+    64: (-1, 0),
+    16: (0, -1),
+    4: (1, 0),
+    128: (-1, 1),
+    32: (-1, -1),
+    8: (1, -1),
+    2: (1, 1),
+}
+EIGHT = np.ones((3, 3), bool)
+
+
+def around(cell):
+    return [(code, (cell[0] + dr, cell[1] + dc)) for code, (dr, dc) in STEPS.items()]
+
+
+def inside(array, cell):
+    return 0 <= cell[0] < array.shape[0] and 0 <= cell[1] < array.shape[1]
+
+
+def at(z, cell):
+    return z[cell] if inside(z, cell) else np.nan
+
+
+def outlets(z, sinks=None):
+    beside = ndimage.binary_dilation(np.isnan(z), EIGHT, border_value=1)
+    return beside if sinks is None else beside | sinks
+
+
+def fill(z, sinks=None):
+    if np.isnan(z).all():
+        return z
+    mask = np.where(np.isnan(z), np.nanmin(z), z)
+    seed = np.where(outlets(z, sinks), mask, mask.max())
+    return np.where(np.isnan(z), np.nan, reconstruction(seed, mask, "erosion", EIGHT))
+
+
+def fill_with_voids(z, sinks=None):
+    """The surface that `route` drains. A void that holds a sink stays nodata."""
+    labels, _ = ndimage.label(np.pad(np.isnan(z), 1, constant_values=True), EIGHT)
+    open_labels = [labels[0, 0], *([] if sinks is None else labels[1:-1, 1:-1][sinks])]
+    voids = np.isnan(z) & ~np.isin(labels[1:-1, 1:-1], open_labels)
+    return fill(np.where(voids, -1e6, z), sinks)
+
+
+def steps_from(sources, cells):
+    steps, queue = dict.fromkeys(sources, 0), deque(sources)
+    while queue:
+        cell = queue.popleft()
+        for _, other in around(cell):
+            if other in cells and other not in steps:
+                steps[other] = steps[cell] + 1
+                queue.append(other)
+    return steps
+
+
+def d8(z, dx=1.0, dy=1.0, sinks=None):
+    codes, flat = np.full(z.shape, 255, np.uint8), set()
+    for cell in np.ndindex(z.shape):
+        if np.isnan(z[cell]):
+            continue
+        codes[cell], steepest = 0, 0
+        if sinks is not None and sinks[cell]:
+            continue
+        for code, other in around(cell):
+            slope = (z[cell] - at(z, other)) / length(code, dx, dy)
+            if slope > steepest:
+                codes[cell], steepest = code, slope
+        if not codes[cell]:
+            codes[cell] = next((code for code, o in around(cell) if np.isnan(at(z, o))), 0)
+        if not codes[cell]:
+            flat.add(cell)
+    for cell in flat:
+        exits = (code for code, o in around(cell) if o not in flat and z[o] == z[cell])
+        codes[cell] = next(exits, 0)
+    low = steps_from([cell for cell in flat if codes[cell]], flat)
+    high = steps_from([c for c in flat if any(z[o] > z[c] for _, o in around(c))], flat)
+    for cell in low:
+        if not codes[cell]:
+            options = [(code, o) for code, o in around(cell) if o in flat]
+            codes[cell] = min(options, key=lambda p: 2 * low[p[1]] - high.get(p[1], 0))[0]
+    return codes
+
+
+def length(code, dx, dy):
+    return math.hypot(STEPS[code][0] * dy, STEPS[code][1] * dx)
+
+
+def path(codes, cell):
+    """The cells from this one down to the last."""
+    cells = []
+    while inside(codes, cell) and codes[cell] != 255:
+        cells.append(cell)
+        assert len(cells) <= codes.size, "a loop"
+        if not codes[cell]:
+            break
+        cell = (cell[0] + STEPS[codes[cell]][0], cell[1] + STEPS[codes[cell]][1])
+    return cells
+
+
+def accumulation(codes):
+    counts = np.zeros(codes.shape, np.int64)
+    for start in np.ndindex(codes.shape):
+        for cell in path(codes, start):
+            counts[cell] += 1
+    return counts
+
+
+def last_cells(codes):
+    """The mask of the cells at which paths end, for grids of any size."""
+    padded = np.pad(codes, 1, constant_values=255)
+    ends = codes == 0
+    for code, (dr, dc) in STEPS.items():
+        ends |= (codes == code) & (np.roll(padded, (-dr, -dc), (0, 1))[1:-1, 1:-1] == 255)
+    return ends

@@ -1,0 +1,205 @@
+"""Exact, lazy and bounded: the tests that every raster call shares."""
+
+import sys
+import threading
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from calls import CALLS, OTHERS
+from helpers import CACHES, assert_same, counted, dems, no_computing, scratch_bytes, tilings
+from hypothesis import given, settings
+
+import xdrain
+
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+@pytest.fixture(scope="module")
+def terrain():
+    """Whole metres, so with wide flats, and with a void and a coast."""
+    dem = xdrain.synthetic_dem((90, 110), seed=3).compute()
+    dem = dem.copy(data=np.round(dem.values))
+    dem[30:36, 28:40] = dem[70:, :15] = np.nan
+    return dem
+
+
+def test_every_public_call_is_under_these_tests():
+    assert {name.partition("-")[0] for name in CALLS} == set(xdrain.__all__) - OTHERS
+
+
+@every_call
+@settings(max_examples=settings().max_examples // 4)
+@given(dem=dems(longest=10), options=tilings)
+def test_tiled_equals_in_memory(call, dem, options):
+    with xdrain.set_options(**options), dask.config.set(scheduler="sync"):
+        tiled = call(dem.chunk(4)).compute()
+    assert_same(tiled, call(dem))
+
+
+@every_call
+def test_a_cluster_gives_the_same(call, terrain, client):
+    results = []
+    for cache in CACHES:
+        with xdrain.set_options(tile_size=(45, 37), cache=cache):
+            results.append(call(terrain.chunk()))
+    for result in dask.compute(*results):
+        assert_same(result, call(terrain))
+
+
+@every_call
+def test_flipped_and_transposed_input_gives_the_flipped_and_transposed_result(call, terrain):
+    def turned(array):
+        return array.isel(y=slice(None, None, -1), x=slice(None, None, -1)).transpose("x", "y", ...)
+
+    expected = turned(call(terrain))
+    assert_same(call(turned(terrain)), expected)
+    with xdrain.set_options(tile_size=(50, 40)):
+        assert_same(call(turned(terrain).chunk()), expected)
+
+
+@every_call
+def test_other_dimensions_are_independent_slices(call, terrain):
+    members = [terrain, terrain.copy(data=terrain.values[::-1, ::-1])]
+    stack = xr.concat(members, "member").transpose("y", "member", "x")
+    with xdrain.set_options(tile_size=60):
+        results = call(stack), call(stack.chunk()).compute()
+    for result in results:
+        for i, member in enumerate(members):
+            assert_same(result.isel(member=i), call(member))
+
+
+@every_call
+def test_building_reads_no_cell(call, terrain):
+    dem, reads = counted(terrain, 30)
+    with no_computing(), xdrain.set_options(tile_size=30):
+        result = call(dem)
+    assert dask.is_dask_collection(result)
+    assert not reads
+
+
+@every_call
+@pytest.mark.parametrize("cache", ["disk", "evict"])
+def test_few_tiles_are_held(call, cache):
+    side = 96
+    with xdrain.set_options(tile_size=side, cache=cache):
+        result = call(xdrain.synthetic_dem(side * 8))
+    arrays = result.data_vars.values() if isinstance(result, xr.Dataset) else [result]
+    assert most_held(*arrays, side=side) <= 10  # Of 64.
+
+
+class HeldTiles(dask.callbacks.Callback):
+    """The most results of a tile's size that the local scheduler holds at once."""
+
+    def __init__(self, cells):
+        self.cells, self.most = cells, 0
+
+    def _posttask(self, key, result, graph, state, worker):
+        self.most = max(self.most, sum(map(self.is_tile, state["cache"].values())))
+
+    def is_tile(self, value):
+        if isinstance(value, tuple | list):
+            return any(map(self.is_tile, value))
+        return isinstance(value, np.ndarray) and value.size >= self.cells
+
+
+def most_held(*arrays, side):
+    with HeldTiles(side**2) as held:
+        dask.compute(*(array.data.max() for array in arrays), num_workers=2)
+    return held.most
+
+
+def test_retained_tiles_are_counted_as_held():
+    dem = xdrain.synthetic_dem(1024, tile_size=128)
+    assert most_held(dem.hydro.fill_depressions(tile_size=128, cache="retain"), side=128) >= 64
+
+
+@pytest.mark.parametrize("cache", ["disk", "evict"])
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda dem: dem[5:, 7:],
+        lambda dem: dem.expand_dims("band").squeeze(),
+        lambda dem: dem.chunk(32),
+        lambda dem: dem[::-1] * 2,
+    ],
+    ids=["sliced", "squeezed", "small-chunks", "flipped"],
+)
+def test_reshaped_input_is_not_held(prepare, cache):
+    dem = prepare(xdrain.synthetic_dem(1536, tile_size=128))
+    net = dem.hydro.route(100, tile_size=128, cache=cache)
+    assert most_held(*net.values(), side=128) <= 36  # Of 144.
+
+
+def test_after_bounds_a_users_own_arithmetic(terrain):
+    dem = xdrain.synthetic_dem(1024, tile_size=128)
+    filled = dem.hydro.fill_depressions(tile_size=128, cache="disk")
+    depth = filled - dem.hydro.after(filled)
+    assert most_held(depth, side=128) <= 8
+    assert (depth == dem.hydro.depression_depth()).all()
+    assert_same(dem.to_dataset().hydro.after(filled.to_dataset()), dem.to_dataset())
+    assert terrain.hydro.after(terrain) is terrain
+
+
+@pytest.mark.parametrize("write", [xr.Dataset.to_zarr, xdrain.to_zarr])
+@pytest.mark.parametrize(("cache", "most"), [("disk", 1), ("retain", 1), ("evict", 8)])
+def test_writing_all_of_route_reads_each_tile_a_fixed_number_of_times(
+    terrain, tmp_path, cache, most, write
+):
+    dem, reads = counted(terrain, 30)
+    write(dem.hydro.route(10, tile_size=30, cache=cache), tmp_path / "net.zarr")
+    assert len(reads) == 12
+    assert set(reads.values()) == {most}
+
+
+def test_no_task_gathers_every_rim():
+    net = xdrain.synthetic_dem(1600, tile_size=50).hydro.route(10, tile_size=50)
+    needs = net.streams.data.dask.get_all_dependencies().values()
+    assert max(map(len, needs)) <= 9  # A tile and its neighbours, of 1024 tiles.
+
+
+def test_equal_calls_share_their_tasks(terrain):
+    dem = terrain.chunk(30)
+    names = [dem.hydro.route(n).streams.data.name for n in (5, 5, 6)]
+    assert names[0] == names[1] != names[2]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_scratch_is_used_and_then_gone(terrain, tmp_path, fails):
+    sizes, lock = [], threading.Lock()
+
+    def watch(tile):
+        with lock:
+            sizes.append(scratch_bytes(tmp_path))
+        if fails and len(sizes) == 3:
+            raise RuntimeError("midway")
+        return tile
+
+    filled = terrain.chunk().hydro.fill_depressions(
+        tile_size=20, cache="disk", scratch_dir=tmp_path
+    )
+    watched = da.map_blocks(watch, filled.data, meta=filled.data)
+    if fails:
+        with pytest.raises(RuntimeError, match="midway") as kept:
+            watched.compute(scheduler="sync")
+        assert kept.tb is not None  # As in a notebook, the traceback lives on.
+    else:
+        watched.compute()
+    assert scratch_bytes(tmp_path) == 0
+    assert max(sizes) > 0 or not sys.platform.startswith("linux")
+
+
+def test_a_peer_to_peer_rechunk_or_persisted_input_works(terrain, client):
+    expected = terrain.hydro.route(5)
+    strips = terrain.chunk(y=9)
+    shuffled = strips.copy(data=strips.data.rechunk(40, method="p2p"))
+    for dem in (shuffled, terrain.chunk(40).persist()):
+        assert_same(dem.hydro.route(5, tile_size=40, cache="evict"), expected)
+
+
+def test_input_that_depends_on_all_its_tiles_works(terrain):
+    dem = terrain.chunk(30)
+    lowered = (dem - dem.min()).hydro.route(5, tile_size=30, cache="evict")
+    assert_same(lowered, (terrain - terrain.min()).hydro.route(5))

@@ -1,0 +1,248 @@
+"""The main job, against its definitions and against inputs that break other tools."""
+
+import dask
+import dask.array as da
+import numpy as np
+import oracles
+import pytest
+from helpers import (
+    assert_cells,
+    assert_same,
+    cell_size,
+    counted,
+    dems,
+    directions,
+    floats,
+    masks,
+    raster,
+    tilings,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xdrain
+from xdrain._algorithms.fold import Count
+from xdrain._algorithms.tiles import Box
+
+BOWL = [[250, 260, 265, 270], [240, 200, 200, 210], [230, 220, 225, 205]]
+HOLE = [[250, 260, 265, 270], [240, -9999, 100, 210], [230, 220, 225, 205]]
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+def some_sinks(draw, dem):
+    sinks = draw.draw(st.none() | masks(dem))
+    return sinks, None if sinks is None else sinks.values
+
+
+@given(dems(), tilings, st.data())
+def test_fill_and_depth(dem, options, draw):
+    sinks, mask = some_sinks(draw, dem)
+    expected = oracles.fill(floats(dem), mask)
+    for how in ({}, options):
+        filled = dem.hydro.fill_depressions(sinks=sinks, **how)
+        assert filled.dtype == dem.dtype
+        assert_cells(floats(filled), expected)
+        depth = dem.hydro.depression_depth(sinks=sinks, **how)
+        assert_cells(depth, (expected - floats(dem)).astype(depth.dtype))
+
+
+@given(dems(), tilings, st.data())
+def test_directions_of_an_unfilled_dem_and_their_accumulation(dem, options, draw):
+    sinks, mask = some_sinks(draw, dem)
+    expected = oracles.d8(floats(dem), *cell_size(dem), mask)
+    for how in ({}, options):
+        codes = dem.hydro.flow_direction(sinks=sinks, **how)
+        assert_cells(codes, expected)
+        assert_cells(codes.hydro.flow_accumulation(**how), oracles.accumulation(expected))
+
+
+@given(dems(longest=22), tilings, st.sampled_from(["cross", "drain"]), st.data())
+def test_route(dem, options, voids, draw):
+    sinks, mask = some_sinks(draw, dem)
+    z = floats(dem)
+    surface = (oracles.fill_with_voids if voids == "cross" else oracles.fill)(z, mask)
+    codes = oracles.d8(surface, *cell_size(dem), mask)
+    counts = oracles.accumulation(codes)
+    assert mask is not None or (codes != 0).all()
+    for how in ({}, options):
+        net = dem.hydro.route(3, sinks, voids, **how).compute()
+        assert_cells(floats(net.elevation), np.where(np.isnan(z), np.nan, surface))
+        assert_cells(net.flow_direction, codes)
+        assert_cells(net.flow_accumulation, counts)
+        assert_cells(net.streams, counts >= 3)
+
+
+@pytest.mark.parametrize("tile_size", [7, 16, (61, 23)])
+def test_wide_winding_flats(tile_size):
+    dem = xdrain.synthetic_dem((120, 130), seed=5).compute()
+    dem = dem.copy(data=np.round(dem.values / 8))
+    expected = oracles.d8(oracles.fill(floats(dem)), 10, 10)
+    assert_cells(dem.hydro.route().flow_direction, expected)
+    assert_cells(dem.hydro.route(engine="tiled", tile_size=tile_size).flow_direction, expected)
+
+
+@pytest.mark.parametrize("marker", [np.nan, -9999, -3.4028235e38, np.inf, -np.inf])
+def test_forms_of_nodata(marker, tiling):
+    z = np.full((5, 5), 9, np.float32)
+    z[2:4, 2:4], z[4, 4], z[0, 0] = 1, 4, marker
+    dem = raster(z, **({"nodata": marker} if marker == -9999 else {}))
+    z = z.copy()
+    z[2:4, 2:4] = 4
+    assert_cells(dem.hydro.fill_depressions(), z)
+    z[0, 0] = np.nan
+    assert_cells(dem.hydro.route().flow_direction, oracles.d8(z))
+
+
+def test_a_stray_marker_is_not_a_wall(tiling):
+    z = np.repeat(np.arange(6, 0, -1, dtype=np.float32)[:, None], 5, axis=1)
+    z[3] = 9.96921e36
+    assert_cells(raster(z).hydro.fill_depressions(), z)
+    assert_cells(raster(z).hydro.flow_direction()[:4, 2], [4, 4, 4, 255])
+
+
+def test_a_hole(tiling):
+    dem = raster(HOLE, dtype="i2", nodata=-9999)
+    assert_cells(dem.hydro.fill_depressions(), HOLE)
+    net = dem.hydro.route()
+    assert_cells(net.elevation[1], [240, -9999, 205, 210])
+    assert net.flow_direction[1, 1] == 1
+    assert net.flow_accumulation[2, 3] == 12
+    apart = dem.hydro.fill_depressions().hydro.flow_direction()
+    assert_cells(dem.hydro.route(voids="drain").flow_direction, apart)
+
+
+def test_a_shifted_or_undeclared_marker_is_an_error(tiling):
+    dem = raster([[5, 6], [7, -32768]], dtype="i2", _FillValue=-32768)
+    with pytest.raises(ValueError, match=r"-32718.0 at row 1, column 1.*declare"):
+        (dem + 50.0).hydro.route().compute()
+    with pytest.raises(ValueError, match=r"-9999.*declare"):
+        raster(HOLE, dtype="f4", _FillValue=np.nan).hydro.flow_direction().compute()
+
+
+def test_minus_9999_is_a_depth_where_another_marker_is_declared(tiling):
+    dem = raster(np.array(HOLE, "f4"))
+    dem.encoding["_FillValue"] = -32768
+    dem[2, 3] = -9999
+    assert dem.hydro.fill_depressions().hydro.flow_direction()[2, 2] == 1
+
+
+def test_an_integer_flat(tiling):
+    filled = raster(BOWL).hydro.fill_depressions()
+    assert_cells(filled[1], [240, 205, 205, 210])
+    assert_cells(filled.hydro.flow_direction()[1, 1:3], [1, 2])
+
+
+def test_the_sign_of_zero_does_not_depend_on_tiles(tiling):
+    z = np.where(np.random.default_rng(0).random((6, 6)) < 0.5, 0.0, -0.0)
+    z[1:5, 1:5] = -1
+    assert not np.signbit(raster(z).hydro.fill_depressions().values[1:5, 1:5]).any()
+
+
+@pytest.mark.parametrize("tile_size", [3, 64, 500])
+def test_a_high_lake(tile_size):
+    z = np.full((7, 202), np.nextafter(np.float32(3000), np.float32(4000)))
+    z[1:-1, 1:-1] = z[3, -1] = 3000
+    net = raster(z).hydro.route(engine="tiled", tile_size=tile_size).compute()
+    assert_cells(net.elevation, z)
+    assert net.flow_accumulation[3, -1] == z.size
+
+
+def test_a_large_flat():
+    z = np.ones((2002, 2002), np.int16)
+    z[1:-1, 1:-1] = z[700, 0] = 0
+    net = raster(z).hydro.route()
+    assert net.flow_accumulation[700, 0] == z.size
+    for tile_size in (1001, (333, 700)):
+        assert_same(raster(z).hydro.route(engine="tiled", tile_size=tile_size), net)
+
+
+def test_a_winding_channel_is_read_once():
+    z = np.ones((129, 16))
+    z[1::2, 1:-1] = z[2:-1:4, -2] = z[4:-1:4, 1] = z[1, 0] = 0
+    dem, reads = counted(raster(z), (43, 8))
+    net = dem.hydro.route(tile_size=(43, 8), cache="disk").compute()
+    assert net.flow_accumulation[1, 0] == z.size
+    assert_cells(net.flow_direction, oracles.d8(z))
+    assert set(reads.values()) == {1}
+
+
+def test_a_zigzag_river():
+    codes = np.full((40, 2), 255)
+    codes[::2, 0], codes[1::2, 1] = 2, 8
+    counts = directions(codes).hydro.flow_accumulation(engine="tiled", tile_size=(7, 1))
+    assert_cells(counts.sum("x"), np.arange(1, 41))
+
+
+@pytest.mark.parametrize("options", [{}, {"engine": "tiled", "tile_size": 9000}])
+def test_counts_outgrow_narrow_types(options):
+    assert directions(np.ones((1, 70_000))).hydro.flow_accumulation(**options)[0, -1] == 70_000
+
+
+@pytest.mark.parametrize("options", [{}, {"engine": "tiled"}])
+def test_counts_outgrow_float32(options):
+    codes = np.ones((4097, 4097), np.uint8)
+    codes[1::2] = 16
+    codes[::2, -1] = codes[1::2, 0] = 4
+    assert directions(codes).hydro.flow_accumulation(**options)[-1, -1] == 16_785_409
+
+
+def test_cell_ids_outgrow_32_bits():
+    """The two last tiles of a 63,000 x 80,000 grid, and a river that runs through both."""
+    block = Box(62_996, 63_000, 79_992, 80_000, 63_000, 80_000)
+    boxes = [block._replace(right=79_996), block._replace(left=79_996)]
+    codes = np.full((4, 4), 255, np.uint8)
+    codes[2] = 1
+    count = Count()
+    summaries, states = zip(*(count.summarise(box, codes) for box in boxes), strict=True)
+    (links, values), state = count.merge(block, summaries)
+    assert links.ids.min() > 2**32
+    answers = count.descend(boxes, state, values)
+    tiles = list(map(count.finish, boxes, states, answers))
+    assert_cells(np.hstack(tiles)[2], np.arange(1, 9))
+
+
+def test_a_grid_of_five_billion_cells_builds():
+    codes = directions(da.full((63_000, 80_000), 255, np.uint8, chunks=4096))
+    assert codes.hydro.flow_accumulation().shape == (63_000, 80_000)
+
+
+def test_oblong_cells(tiling):
+    dem = raster([[9, 9, 9], [9, 5, 4], [9, 3, 9]], dx=10, dy=30)
+    assert dem.hydro.flow_direction()[1, 1] == 1
+
+
+def test_a_loop_is_an_error_with_a_location(tiling):
+    with pytest.raises(ValueError, match=r"loop through row 0, column [01]"):
+        directions([[1, 16]]).hydro.flow_accumulation().compute()
+
+
+@pytest.mark.parametrize("code", [5, 247])
+def test_an_illegal_code_is_an_error_with_a_location(code, tiling):
+    with pytest.raises(ValueError, match=f"{code} at row 1, column 2"):
+        directions([[1, 1, 1], [1, 1, code]]).hydro.flow_accumulation().compute()
+
+
+def test_streams_leave_out_nodata(tiling):
+    assert_cells(raster([[np.nan, 2.5, 1, 3e38]]).hydro.streams(2), [[0, 1, 0, 0]])
+    assert_cells(raster([[99, 2, 1]], nodata=99).hydro.streams(2), [[0, 1, 0]])
+
+
+def test_synthetic_terrain_does_not_depend_on_chunks_or_size():
+    whole = xdrain.synthetic_dem((300, 200), seed=1).compute()
+    assert_same(xdrain.synthetic_dem((300, 200), seed=1, tile_size=(37, 51)), whole)
+    assert_cells(xdrain.synthetic_dem(77, seed=1), whole[:77, :77])
+    assert (xdrain.synthetic_dem((300, 200), seed=2) != whole).all()
+    assert whole.dtype == np.float32
+    assert whole.rio.crs.is_projected
+
+
+def test_synthetic_terrain_has_depressions_at_every_scale():
+    depth = xdrain.synthetic_dem(3000).compute().hydro.depression_depth()
+    labels, _ = oracles.ndimage.label(depth.values > 0, oracles.EIGHT)
+    sizes = np.bincount(labels.ravel())[1:]
+    assert set(np.log10(sizes).astype(int)) >= set(range(6))
