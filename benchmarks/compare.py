@@ -14,12 +14,14 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from contenders import THRESHOLD
 
 import xdrain
 
 HERE = Path(__file__).resolve().parent
 DATA = Path(os.environ.get("XDRAIN_TEST_DATA", HERE.parents[1] / "shared" / "data"))
 ALL = ("fractal", "flats", "gabon")
+TWO = ("fractal", "gabon")
 
 #: xdrain's work, the peer and its work, the least ratio aimed at, and the DEMs.
 RACES = [
@@ -28,6 +30,10 @@ RACES = [
     ("tiled", "overflow", "chain", 20, ALL),
     ("tiled", "grass", "chain", None, ALL),
     ("fill", "richdem", "fill", 6, ALL),
+    ("accumulation", "pyflwdir", "accumulation", 3, TWO),
+    ("basins", "pyflwdir", "basins", 1, TWO),
+    ("order", "pyflwdir", "order", 1, TWO),
+    ("hand", "pyflwdir", "hand", 1, TWO),
 ]
 
 
@@ -43,7 +49,11 @@ def close(tolerance, share=1.0):
 
 
 #: Tools break ties and cross flats differently, so their largest basins differ a little.
-CHECKS = {"filled": close({"rtol": 0, "atol": 0}), "largest": close({"rtol": 0.1})}
+CHECKS = {
+    **dict.fromkeys(("filled", "counts", "labels", "order"), close({"rtol": 0, "atol": 0})),
+    "largest": close({"rtol": 0.1}),
+    "hand": close({"atol": 1e-3}),
+}
 
 
 def make_dems(folder, side):
@@ -53,7 +63,11 @@ def make_dems(folder, side):
         dems["gabon"] = xdrain.open_dem(DATA / "srtm/gabon_N00E010-011_3s.tif").astype("int16")
     for name, dem in dems.items():
         plain = dem.drop_attrs(deep=False).drop_encoding().rio.write_crs(dem.rio.crs)
-        plain.rio.to_raster(folder / f"{name}.tif", tiled=True)
+        for path, part in ((f"{name}.tif", plain), (f"{name}.corner.tif", plain[:1100, :1100])):
+            part.rio.to_raster(folder / path, tiled=True)
+            net = part.hydro.route(THRESHOLD)
+            net["streams"] = net.streams.astype(bool)
+            np.savez(folder / f"{path}.npz", **net)
     return {name: dem.size for name, dem in dems.items()}
 
 

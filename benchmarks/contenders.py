@@ -56,6 +56,20 @@ class Dem:
 
         return xdrain.open_dem(self.path).copy(data=self.z)
 
+    @cached_property
+    def routed(self):
+        """xdrain's results for this DEM, so that all tools start from the same directions."""
+        return dict(np.load(self.path + ".npz"))
+
+    def directions(self):
+        """Import the directions, as each timed run must."""
+        return self.array.copy(data=self.routed["flow_direction"]).hydro.as_flow_direction("esri")
+
+    def flwdir(self):
+        import pyflwdir
+
+        return pyflwdir.from_array(self.routed["flow_direction"], "d8", check_ftype=False)
+
 
 def chain_answers(filled, accumulation):
     return {"filled": filled, "largest": np.nanmax(accumulation)}
@@ -92,6 +106,51 @@ def xdrain_tiled(dem):
 def xdrain_fill(dem):
     array = dem.array
     return lambda: {"filled": array.hydro.fill_depressions()}
+
+
+@contender
+def xdrain_accumulation(dem):
+    return lambda: {"counts": dem.directions().hydro.flow_accumulation()}
+
+
+@contender
+def pyflwdir_accumulation(dem):
+    return lambda: {"counts": dem.flwdir().upstream_area()}
+
+
+@contender
+def xdrain_basins(dem):
+    return lambda: {"labels": dem.directions().hydro.basins()}
+
+
+@contender
+def pyflwdir_basins(dem):
+    def run():
+        flow = dem.flwdir()
+        return {"labels": flow.basins(ids=(flow.idxs_pit + 1).astype(np.uint32))}
+
+    return run
+
+
+@contender
+def xdrain_order(dem):
+    return lambda: {"order": dem.directions().hydro.stream_order(dem.routed["streams"])}
+
+
+@contender
+def pyflwdir_order(dem):
+    return lambda: {"order": dem.flwdir().stream_order(mask=dem.routed["streams"])}
+
+
+@contender
+def xdrain_hand(dem):
+    heights, streams = dem.routed["elevation"], dem.routed["streams"]
+    return lambda: {"hand": dem.directions().hydro.hand(heights, streams)}
+
+
+@contender
+def pyflwdir_hand(dem):
+    return lambda: {"hand": dem.flwdir().hand(dem.routed["streams"], dem.routed["elevation"])}
 
 
 @contender
@@ -168,17 +227,12 @@ def cpu_seconds():
 
 
 def main(tool, work, path, folder, repeats):
-    """Warm the JIT on a corner of the DEM, then keep the least CPU time of several runs."""
+    """Warm the JIT on the DEM's corner, then keep the least CPU time of several runs."""
     folder = Path(folder)
     for name in ("warm", "timed"):
         shutil.rmtree(folder / name, ignore_errors=True)
         (folder / name).mkdir(parents=True)
-    with rasterio.open(path) as file:
-        corner = file.read(1, window=((0, 1100), (0, 1100)))
-        profile = {**file.profile, "height": corner.shape[0], "width": corner.shape[1]}
-    with rasterio.open(folder / "warm/dem.tif", "w", **profile) as file:
-        file.write(corner, 1)
-    CONTENDERS[tool, work](Dem(folder / "warm/dem.tif", folder / "warm"))()
+    CONTENDERS[tool, work](Dem(Path(path).with_suffix(".corner.tif"), folder / "warm"))()
 
     run, times = CONTENDERS[tool, work](Dem(path, folder / "timed")), []
     while len(times) < int(repeats) and sum(times) < 20:

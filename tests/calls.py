@@ -11,6 +11,31 @@ def d8(dem):
     return dem.hydro.fill_depressions().hydro.flow_direction()
 
 
+def net(dem):
+    return dem.hydro.route(3)
+
+
+def on_net(name, **keywords):
+    return lambda dem: getattr(net(dem).hydro, name)(**keywords)[name]
+
+
+def weights(dem):
+    """Of both signs, and from 1e-12 to 1e13."""
+    whole = (dem.fillna(0).astype("f8") * 7 % 26).round()
+    return 10.0 ** (whole - 12) * (1 - whole % 3)
+
+
+def in_degrees(dem):
+    north, west = dem.y.max().item(), dem.x.min().item()
+    return dem.assign_coords(y=70 + (dem.y - north) / 500, x=(dem.x - west) / 500).rio.write_crs(
+        4326
+    )
+
+
+def codes(dem):
+    return net(dem).flow_direction
+
+
 CALLS = {
     "fill_depressions": xdrain.fill_depressions,
     "fill_depressions-sinks": lambda dem: dem.hydro.fill_depressions(sinks=sinks(dem)),
@@ -20,7 +45,26 @@ CALLS = {
     "streams": lambda dem: d8(dem).hydro.flow_accumulation().hydro.streams(3),
     "route": lambda dem: dem.hydro.route(3),
     "route-sinks": lambda dem: dem.hydro.route(3, sinks=sinks(dem)),
+    "flow_accumulation-weights": lambda dem: codes(dem).hydro.flow_accumulation(weights(dem)),
+    "upstream_area": lambda dem: codes(dem).hydro.upstream_area(),
+    "upstream_area-degrees": lambda dem: codes(in_degrees(dem)).hydro.upstream_area(),
+    "to_encoding": lambda dem: codes(dem).hydro.to_encoding("grass"),
+    "as_flow_direction": lambda dem: (
+        codes(dem).hydro.to_encoding("ldd").hydro.as_flow_direction("ldd")
+    ),
+    "basins": on_net("basins"),
+    "watershed": lambda dem: (
+        net(dem).hydro.stream_links().hydro.watershed("stream_links").watershed
+    ),
+    "stream_links": on_net("stream_links"),
+    "stream_order": on_net("stream_order"),
+    "stream_order-shreve": on_net("stream_order", method="shreve"),
+    "hand": on_net("hand"),
+    "hand-unfilled": lambda dem: net(dem).hydro.hand(dem).hand,
+    "flow_length": lambda dem: codes(in_degrees(dem)).hydro.flow_length(),
+    "flow_length-upstream": lambda dem: codes(in_degrees(dem)).hydro.flow_length("upstream"),
 }
 
 #: Public names that give no lazy raster from another.
 OTHERS = {"after", "open_dem", "set_options", "synthetic_dem", "to_zarr"}
+OTHERS |= {"polygons", "snap", "stream_network"}

@@ -28,10 +28,8 @@ def raster(values, dx=1.0, dy=None, dtype=None, crs=None, origin=(500_000, 4_000
 
 
 def directions(codes, **keywords):
-    """ESRI codes, tagged as xdrain's own."""
-    codes = codes if isinstance(codes, da.Array) else np.asarray(codes, np.uint8)
-    tagged = raster(da.zeros(codes.shape), **keywords).hydro.flow_direction(tile_size=4096)
-    return tagged.copy(data=codes)
+    """Directions from ESRI's codes."""
+    return raster(codes, **keywords).hydro.as_flow_direction("esri")
 
 
 def floats(dem):

@@ -5,6 +5,7 @@ Heights are float64 with NaN for nodata.
 
 import math
 from collections import deque
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -127,3 +128,67 @@ def last_cells(codes):
     for code, (dr, dc) in STEPS.items():
         ends |= (codes == code) & (np.roll(padded, (-dr, -dc), (0, 1))[1:-1, 1:-1] == 255)
     return ends
+
+
+def paths(codes):
+    return {cell: path(codes, cell) for cell in np.ndindex(codes.shape) if codes[cell] != 255}
+
+
+def per_cell(codes, value_of_path, blank):
+    out = np.full(codes.shape, blank)
+    for cell, cells in paths(codes).items():
+        out[cell] = value_of_path(cells)
+    return out
+
+
+def label(codes, cell):
+    return 1 + cell[0] * codes.shape[1] + cell[1]
+
+
+def weighted(codes, weights):
+    upstream = {}
+    for start, cells in paths(codes).items():
+        for cell in cells:
+            upstream.setdefault(cell, []).append(float(weights[start]))
+    return per_cell(codes, lambda cells: math.fsum(upstream[cells[0]]), np.nan)
+
+
+def path_length(codes, cells, dx, dy):
+    return sum(length(codes[cell], dx, dy) for cell in cells[:-1])
+
+
+def longest(codes, dx, dy):
+    out = np.where(codes == 255, np.nan, 0)
+    for cells in paths(codes).values():
+        for i, cell in enumerate(cells):
+            out[cell] = max(out[cell], path_length(codes, cells[: i + 1], dx, dy))
+    return out
+
+
+def donors(codes):
+    found = {cell: [] for cell in paths(codes)}
+    for cells in paths(codes).values():
+        if len(cells) > 1:
+            found[cells[1]].append(cells[0])
+    return found
+
+
+def order(codes, method):
+    """Of codes that are nodata off the streams."""
+    above = donors(codes)
+
+    def of(cell):
+        orders = [of(donor) for donor in above[cell]] or [1]
+        return sum(orders) if method == "shreve" else max(orders) + (orders.count(max(orders)) > 1)
+
+    return per_cell(codes, lambda cells: of(cells[0]), 0)
+
+
+def links(codes):
+    above = donors(codes)
+
+    def of(cells):
+        ends = (cell for cell, below in pairwise(cells) if len(above[below]) > 1)
+        return label(codes, next(ends, cells[-1]))
+
+    return per_cell(codes, of, 0)

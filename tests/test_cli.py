@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
+import geopandas as gpd
 import pytest
 import xarray as xr
 from helpers import assert_cells
@@ -85,6 +87,13 @@ def test_the_built_in_dem_and_several_tiles(dem):
         ("route dem.tif out.zarr --crs nonsense", "--crs"),
         ("route dem.tif out.zarr --workers 2 --scheduler here", "not both"),
         ("route synthetic:big out.zarr", "whole number"),
+        ("route dem.tif out.zarr --products hand", "need --threshold"),
+        ("route dem.tif out.zarr --products rivers", "'rivers' is not one of"),
+        ("route dem.tif out.zarr --snap 50", "need --outlets"),
+        ("route dem.tif out.zarr --outlets nope.gpkg", "nope.gpkg"),
+        ("route dem.tif out.zarr --outlets notes/mine.txt", "must name the columns"),
+        ("route dem.tif out.zarr --threshold 9 --vectors out.shp", "must end in .gpkg"),
+        ("route dem.tif a.gpkg --threshold 9 --vectors a.gpkg", "the same path"),
         ("route dem.tif", "DEM and OUT"),
         ("rout dem.tif out.zarr", "No such command"),
     ],
@@ -101,3 +110,75 @@ def test_a_mistake_is_one_line_and_changes_nothing(dem, tmp_path, capsys, args, 
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert files() == before
+
+
+def test_chosen_products(dem):
+    chosen = ["--products", "hand, Stream-Order", "--products", "catchments,flow_length"]
+    assert main([*ROUTE, "--threshold", "9", *chosen]) == 0
+    stored, net = xr.open_zarr("out.zarr"), dem.hydro.route(9)
+    assert set(stored) == {"hand", "stream_order", "catchments", "flow_length"}
+    assert_cells(stored.hand, net.hydro.hand().hand)
+
+
+GAUGES = "id,x,y,area\n007,4000305.5,3499605.5,20000\n=1+1,4000505.5,3499805.5,\n"
+OUTLETS = [*ROUTE, "--outlets", "gauges.csv", "--vectors", "out.gpkg"]
+
+
+def test_outlets_to_a_geopackage(dem, tmp_path):
+    Path("gauges.csv").write_text(GAUGES)
+    command = [*OUTLETS, "--threshold", "50", "--snap", "90", "--area-column", "area"]
+    assert main(command) == 0
+    net = dem.hydro.route(50).hydro.upstream_area()
+    gauges = net.hydro.snap(
+        [(4000305.5, 3499605.5), (4000505.5, 3499805.5)], 90, [2e4, float("nan")]
+    )
+    layers = {
+        name: gpd.read_file("out.gpkg", layer=name) for name in gpd.list_layers("out.gpkg").name
+    }
+    assert layers["outlets"].geom_equals(gauges).all()
+    assert layers["outlets"]["id"].tolist() == ["007", "=1+1"]
+    shed = net.hydro.watershed(gauges).watershed
+    assert_cells(xr.open_zarr("out.zarr").watershed.fillna(0), shed)
+    assert layers["watersheds"].area.sum() == (shed > 0).sum() * 100
+    assert layers["streams"]["id"].tolist() == layers["catchments"]["label"].tolist()
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "dem.tif",
+        "gauges.csv",
+        "out.gpkg",
+        "out.zarr",
+    }
+    assert main([*command[:2], "other.zarr", *command[3:]]) == 1
+    assert main([*command, "--overwrite"]) == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffName;X;Y;\r\n;;;\r\nMühle, alt; 4000305,5 ;3499605,5;\r\n\r\n",
+        '\n"Easting"\t"Northing"\n4.0003055e6\t3499605.5',
+        "Latitude, Longitude\n{lat}, {lon}\n",
+    ],
+)
+def test_outlets_as_people_save_them(dem, text):
+    point = gpd.GeoSeries.from_xy([4000305.5], [3499605.5], crs=3035).to_crs(4326)[0]
+    Path("gauges.csv").write_text(text.format(lon=point.x, lat=point.y), "utf-8")
+    assert main(OUTLETS) == 0
+    expected = dem.hydro.route().hydro.watershed([(4000305.5, 3499605.5)]).watershed
+    assert_cells(xr.open_zarr("out.zarr").watershed.fillna(0), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x;y\n400,305;3499605", "x in line 2 of gauges.csv is '400,305'"),
+        ("x,y\n\n4000305,\n", "y in line 3"),
+        ("x,y\n4000305,5,3499605,5", "line 2 of gauges.csv has more values"),
+        ("x,y\n", "no outlets"),
+        ("x,y\n3499605,4000305", "off the grid"),
+    ],
+)
+def test_unclear_outlets_are_refused(dem, capsys, text, cause):
+    Path("gauges.csv").write_text(text)
+    assert main(OUTLETS) == 1
+    assert cause in capsys.readouterr().err
+    assert not Path("out.zarr").exists()

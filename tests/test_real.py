@@ -2,7 +2,9 @@
 
 import numpy as np
 import oracles
+import pyflwdir
 import pytest
+import xarray as xr
 from helpers import assert_cells, assert_same
 
 import xdrain
@@ -61,3 +63,64 @@ def test_two_srtm_tiles_open_as_the_pyrenees(data):
     whole = xdrain.open_dem(data / "srtm/pyrenees_N41-42E001_3s.tif")
     assert mosaic.equals(whole)
     assert mosaic.rio.crs == whole.rio.crs
+
+
+@both_engines
+def test_accumulation_orders_and_watershed_are_taudems(eno, options):
+    def assert_taudems(result, name):
+        theirs = eno(name).values
+        assert (theirs > 0).sum() > 1000
+        assert_cells(result.values[theirs > 0], theirs[theirs > 0])
+
+    with xdrain.set_options(**options):
+        codes = eno("p").hydro.as_flow_direction("taudem")
+        assert_taudems(codes.hydro.flow_accumulation(), "ad8")
+        assert_taudems(codes.hydro.stream_order(codes != 255), "gord")
+        assert_cells(codes.hydro.stream_order(eno("src")), eno("ord3").fillna(0))
+        shed = codes.hydro.watershed((codes.x[597], codes.y[533])).compute()
+    assert shed.sum() == 154_269
+    assert_cells(shed, eno("gw").notnull())
+
+
+@pytest.mark.parametrize("options", [{"engine": "in_memory"}, {"tile_size": (4, 3)}])
+def test_richdems_pairs(data, options):
+    pairs = sorted((data / "richdem").glob("*.d8"))
+    assert len(pairs) == 24
+    for path in pairs:
+        with xdrain.set_options(**options):
+            counts = (
+                xdrain.open_dem(path).hydro.as_flow_direction("richdem").hydro.flow_accumulation()
+            )
+        assert_cells(counts, xdrain.open_dem(path.with_suffix(".out")).fillna(0))
+
+
+COELLO = {"S": 0, "SW": 1, "W": 2, "NW": 3, "N": 4, "NE": 5, "E": 6, "SE": 7}
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize(
+    ("codes", "encoding", "counts", "tile_size"),
+    [
+        ("coello/flow-direction-with-outfall.tif", COELLO, "coello/flow-accumulation.tif", 3),
+        ("misc/fdir.asc", "esri", "misc/facc.asc", 50),
+    ],
+)
+def test_accumulations_that_leave_out_the_cell(data, codes, encoding, counts, tile_size, tiled):
+    with xdrain.set_options(engine="tiled" if tiled else "in_memory", tile_size=tile_size):
+        ours = (
+            xdrain.open_dem(data / codes)
+            .hydro.as_flow_direction(encoding)
+            .hydro.flow_accumulation()
+        )
+    assert_cells(ours, (xdrain.open_dem(data / counts) + 1).fillna(0))
+
+
+@both_engines
+def test_europes_ldd(data, options):
+    with xr.open_dataset(data / "misc/ldd_eu.nc") as ldd, xdrain.set_options(**options):
+        ldd = ldd.chunk().hydro.as_flow_direction("ldd").hydro.upstream_area()
+        ldd = ldd.hydro.flow_accumulation().compute()
+    theirs = pyflwdir.from_array(ldd.ec_ldd_repaired.fillna(255).values.astype(np.uint8), "ldd")
+    assert_cells(ldd.flow_accumulation, np.maximum(theirs.upstream_area(), 0))
+    assert ldd.upstream_area.max() == ldd.flow_accumulation.max() * 25e6
+    assert "LAEA Europe" in ldd.upstream_area.rio.crs.to_wkt()

@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 
 import xdrain
 from xdrain._algorithms.fold import Count
+from xdrain._algorithms.scan import Basins
 from xdrain._algorithms.tiles import Box
 
 BOWL = [[250, 260, 265, 270], [240, 200, 200, 210], [230, 220, 225, 205]]
@@ -197,13 +198,18 @@ def test_cell_ids_outgrow_32_bits():
     boxes = [block._replace(right=79_996), block._replace(left=79_996)]
     codes = np.full((4, 4), 255, np.uint8)
     codes[2] = 1
-    count = Count()
-    summaries, states = zip(*(count.summarise(box, codes) for box in boxes), strict=True)
-    (links, values), state = count.merge(block, summaries)
-    assert links.ids.min() > 2**32
-    answers = count.descend(boxes, state, values)
-    tiles = list(map(count.finish, boxes, states, answers))
-    assert_cells(np.hstack(tiles)[2], np.arange(1, 9))
+    source = codes.copy()
+    source[2, 0] = 255  # The block's own rim needs no answer from above.
+    river = np.pad(np.hstack([source, codes]), 1, constant_values=255)
+
+    def sweep(operation, tiles):
+        summaries, states = zip(*map(operation.summarise, boxes, tiles), strict=True)
+        (_, values), state = operation.merge(block, summaries)
+        answers = operation.descend(boxes, state, values)
+        return np.hstack(list(map(operation.finish, boxes, states, answers)))[2]
+
+    assert_cells(sweep(Count(), [source, codes]), np.arange(8))
+    assert_cells(sweep(Basins(), [river[:, :6], river[:, 4:]]), [0] + [62_999 * 80_000] * 7)
 
 
 def test_a_grid_of_five_billion_cells_builds():
@@ -223,8 +229,11 @@ def test_a_loop_is_an_error_with_a_location(tiling):
 
 @pytest.mark.parametrize("code", [5, 247])
 def test_an_illegal_code_is_an_error_with_a_location(code, tiling):
+    codes = [[1, 1, 1], [1, 1, code]]
     with pytest.raises(ValueError, match=f"{code} at row 1, column 2"):
-        directions([[1, 1, 1], [1, 1, code]]).hydro.flow_accumulation().compute()
+        directions(codes).compute()
+    with pytest.raises(ValueError, match=f"{code} at row 1, column 2"):
+        directions(np.ones((2, 3))).copy(data=codes).hydro.flow_accumulation().compute()
 
 
 def test_streams_leave_out_nodata(tiling):

@@ -26,6 +26,10 @@ WORKING_BYTES = 48
 _RETAINED_CELLS = 1 << 25
 
 
+#: In place of a further raster that the call does without, whatever the Dataset holds.
+ABSENT = object()
+
+
 def fits_in_memory(cells: int) -> bool:
     return (
         cells <= MAX_TILE_CELLS and cells * WORKING_BYTES <= psutil.virtual_memory().available / 2
@@ -77,6 +81,8 @@ class Job:
         self._plan()
 
     def _other(self, role: str, given: Any) -> xr.DataArray | None:
+        if given is ABSENT:
+            return None
         if isinstance(given, xr.DataArray):
             return given
         if isinstance(given, np.ndarray | da.Array | list):
@@ -163,6 +169,12 @@ class Job:
         storage = meta.storage_of(self.array(role))
         return self._decoded(role, "values", storage.values, storage.dtype(self.array(role).dtype))
 
+    def require_accumulation(self) -> None:
+        if (product := meta.product_of(self.main)) in (meta.DIRECTIONS.name, meta.ELEVATION.name):
+            raise ValueError(
+                f"this call needs an accumulation, not {product}: call flow_accumulation() first"
+            )
+
     def reader(self, role: str = "main") -> Heights:
         array = self.array(role)
         if meta.product_of(array) == meta.DIRECTIONS.name or array.dtype == bool:
@@ -178,6 +190,19 @@ class Job:
         if role not in self.inputs:
             return None
         return self._decoded(role, role, meta.storage_of(self.array(role)).mask, bool)
+
+    def labels(self, role: str = "main") -> Cells:
+        return self._decoded(role, "labels", meta.storage_of(self.array(role)).labels, np.int64)
+
+    def stream_codes(self) -> Cells:
+        """Return the main input's D8 codes on the streams, and nodata elsewhere."""
+        self.array("streams")
+        inputs = self.codes(), self.mask("streams")
+        return self.engine.map("streams", compass.only_where, *inputs, dtype=np.uint8)
+
+    def require_one_slice(self) -> None:
+        if many := {dim: size for dim, size in self.leading.items() if size > 1}:
+            raise ValueError(f"this call takes one 2-D raster, and this one also has {many}")
 
     def codes(self) -> Cells:
         """Return the main input as D8 codes."""

@@ -61,6 +61,16 @@ DEPTH = Product("depression_depth", "depth of depressions")
 DIRECTIONS = Product("flow_direction", "flow direction", nodata=255)
 ACCUMULATION = Product("flow_accumulation", "cells that drain through the cell", "1", 0)
 STREAMS = Product("streams", "stream cells")
+#: The product of directions in another tool's encoding.
+FOREIGN_CODES = "direction_codes"
+WEIGHTED = Product("weighted_accumulation", "sum of the weights that drain through the cell")
+AREA = Product("upstream_area", "area that drains through the cell", "m2")
+BASINS = Product("basins", "drainage basin", nodata=0)
+WATERSHED = Product("watershed", "first outlet downstream", nodata=0)
+LINKS = Product("stream_links", "stream link", nodata=0)
+ORDER = Product("stream_order", "stream order", nodata=0)
+HAND = Product("hand", "height above the nearest drainage")
+LENGTH = Product("flow_length", "flow length", "m")
 SINKS = Product("sinks", "cells where water leaves the surface")
 
 
@@ -128,7 +138,8 @@ def height_unit(array: xr.DataArray, grid: Grid) -> float | None:
     named = str(array.attrs.get("units") or "").strip()
     if named and named.lower() not in ("unknown", "none", "unspecified"):
         return metres_in(named)
-    return grid.unit if grid.crs is not None and grid.crs.is_projected else 1.0
+    projected = grid.crs is not None and grid.crs.is_projected and grid.unit != 1000
+    return grid.unit if projected else 1.0
 
 
 def heights_of(array: xr.DataArray, grid: Grid) -> Heights:
@@ -136,6 +147,25 @@ def heights_of(array: xr.DataArray, grid: Grid) -> Heights:
     unit = min(height_unit(array, grid) or 1.0, 1.0)
     # Feet reach below -12,000 in the sea, but the usual markers must still be caught.
     return Heights(storage_of(array), declares, max(DEEPEST_METRES / unit, -30_000.0))
+
+
+def storage_of_codes(array: xr.DataArray, directions: Iterable[int]) -> Storage:
+    """Return the storage of another tool's codes, none of whose directions may be nodata."""
+    storage = storage_of(array)
+    if clash := set(storage.markers) & set(directions):
+        raise ValueError(
+            f"{clash.pop()} is declared as nodata, but in this encoding it is a direction. "
+            "Check the encoding, or drop the declaration with rio.write_nodata(None)"
+        )
+    return storage
+
+
+def height_unit_name(array: xr.DataArray, grid: Grid) -> str:
+    """Name the unit of heights, for a result that is in the same."""
+    if named := array.attrs.get("units"):
+        return str(named)
+    in_crs_unit = grid.crs is not None and height_unit(array, grid) != 1
+    return grid.crs.axis_info[0].unit_name if grid.crs and in_crs_unit else "m"
 
 
 def product_of(array: xr.DataArray) -> str | None:

@@ -18,10 +18,15 @@ class Options(TypedDict, total=False):
     scratch_dir: str | os.PathLike[str] | None
 
 
-class Keywords(Options, total=False):
-    """The options, with the variable to read from a Dataset and the name of the result."""
+class Reading(Options, total=False):
+    """The options, with the variable to read from a Dataset."""
 
     variable: Hashable | None
+
+
+class Keywords(Reading, total=False):
+    """Those of `Reading`, with the name of the result."""
+
     name: Hashable | None
 
 

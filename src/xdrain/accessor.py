@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import xarray as xr
 
-from xdrain import conditioning, routing, scheduling
+from xdrain import conditioning, directions, network, routing, scheduling, vectors
 from xdrain.io import zarr_store
 
 P = ParamSpec("P")
@@ -34,7 +34,22 @@ class Hydro:
     route = _method(routing.route)
     flow_direction = _method(routing.flow_direction)
     flow_accumulation = _method(routing.flow_accumulation)
+    upstream_area = _method(routing.upstream_area)
     streams = _method(routing.streams)
+
+    as_flow_direction = _method(directions.as_flow_direction)
+    to_encoding = _method(directions.to_encoding)
+
+    basins = _method(network.basins)
+    watershed = _method(network.watershed)
+    stream_links = _method(network.stream_links)
+    stream_order = _method(network.stream_order)
+    hand = _method(network.hand)
+    flow_length = _method(network.flow_length)
+
+    snap = _method(vectors.snap)
+    stream_network = _method(vectors.stream_network)
+    polygons = _method(vectors.polygons)
 
     to_zarr = _method(zarr_store.to_zarr)
     after = _method(scheduling.after)

@@ -77,7 +77,7 @@ def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keyw
     read = job.reader()
     dtype = read.storage.dtype(job.main.dtype)
     depth = job.sweep("depth", Depth(read), job.stored(), job.mask("sinks"), dtype=dtype)
-    return job.result(depth, meta.DEPTH, units=job.main.attrs.get("units"))
+    return job.result(depth, meta.DEPTH, units=meta.height_unit_name(job.main, job.grid))
 
 
 def filled(job: Job, voids_drain: bool = True, surface: bool = False) -> tuple[Cells, Cells, bool]:

@@ -9,12 +9,13 @@ import xarray as xr
 from xdrain import _metadata as meta
 from xdrain._algorithms.cells import Storage, at_least
 from xdrain._algorithms.flats import D8
-from xdrain._algorithms.fold import Count
-from xdrain._graph.engine import Cells
+from xdrain._algorithms.fold import Count, EqualAreas
+from xdrain._algorithms.sums import Largest, RowAreas, Sum
+from xdrain._graph.engine import Cells, Output
 from xdrain._grid import Raster
-from xdrain._job import Job
+from xdrain._job import ABSENT, Job
 from xdrain._lineage import recorded
-from xdrain._options import Keywords, check_choice, check_number
+from xdrain._options import Keywords, Reading, check_choice, check_number
 from xdrain.conditioning import Other, filled
 
 
@@ -24,7 +25,7 @@ def route(
     threshold: float | None = None,
     sinks: Other = None,
     voids: Literal["cross", "drain"] = "cross",
-    **options: Unpack[Keywords],
+    **options: Unpack[Reading],
 ) -> xr.Dataset:
     """Fill a DEM, find its D8 directions, and accumulate them.
 
@@ -114,10 +115,44 @@ def flow_direction(
 
 
 @recorded
-def flow_accumulation(directions: Raster, **options: Unpack[Keywords]) -> Raster:
-    """Count the cells that drain through each cell, itself included.
+def flow_accumulation(
+    directions: Raster, weights: Other = None, skipna: bool = False, **options: Unpack[Keywords]
+) -> Raster:
+    """Count the cells that drain through each cell, itself included, or sum their weights.
 
-    Counts are int64, and 0 on nodata.
+    Counts are int64, and 0 on nodata. Sums are float64, and are named ``weighted_accumulation``.
+    They are added exactly and rounded once, down to 1e-45 of the largest weight.
+
+    Parameters
+    ----------
+    directions
+        Flow directions, or a Dataset that has them.
+    weights
+        A raster on the same grid. It may have further dimensions, such as time.
+    skipna
+        Count a missing weight as 0. By default it makes every cell downstream NaN.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    Examples
+    --------
+    >>> directions = xr.DataArray([[3, 2, 1]], dims=("y", "x")).hydro.flow_direction()
+    >>> directions.hydro.flow_accumulation().values
+    array([[1, 2, 3]])
+    """
+    job = Job(directions, options, "flow_direction", weights=ABSENT if weights is None else weights)
+    if weights is None:
+        return job.result(_counts(job, job.codes()), meta.ACCUMULATION)
+    codes, values = job.codes(), job.values("weights")
+    outputs = [Output(values.dtype, Largest.values), Output(np.float64, Largest.bound)]
+    values, bound = job.engine.sweep("largest", Largest(), values, outputs=outputs)
+    sums = job.sweep("sum", Sum(bool(skipna)), codes, values, bound, dtype=np.float64)
+    return job.result(sums, meta.WEIGHTED, units=job.array("weights").attrs.get("units"))
+
+
+@recorded
+def upstream_area(directions: Raster, **options: Unpack[Keywords]) -> Raster:
+    """Return the ground area, in square metres, that drains through each cell, itself included.
 
     Parameters
     ----------
@@ -128,12 +163,20 @@ def flow_accumulation(directions: Raster, **options: Unpack[Keywords]) -> Raster
 
     Examples
     --------
-    >>> directions = xr.DataArray([[3, 2, 1]], dims=("y", "x")).hydro.flow_direction()
-    >>> directions.hydro.flow_accumulation().values
-    array([[1, 2, 3]])
+    >>> dem = xr.DataArray([[3, 2, 1]], {"y": [0], "x": [0, 30, 60]})
+    >>> dem.hydro.flow_direction().hydro.upstream_area().values
+    array([[ 900., 1800., 2700.]])
     """
     job = Job(directions, options, "flow_direction")
-    return job.result(_counts(job, job.codes()), meta.ACCUMULATION)
+    return job.result(areas(job), meta.AREA)
+
+
+def areas(job: Job) -> Cells:
+    area = job.grid.cell_sizes.area
+    if area.min() == area.max():
+        return job.sweep("area", EqualAreas(float(area[0])), job.codes(), dtype=np.float64)
+    inputs = job.codes(), job.cell_sizes()
+    return job.sweep("area", RowAreas(bound=float(area.max())), *inputs, dtype=np.float64)
 
 
 @recorded
@@ -155,9 +198,8 @@ def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords])
     array([[0, 1, 1]], dtype=uint8)
     """
     check_number("threshold", threshold)
-    job = Job(accumulation, options, "flow_accumulation")
-    if (product := meta.product_of(job.main)) in (meta.DIRECTIONS.name, meta.ELEVATION.name):
-        raise ValueError(f"streams needs an accumulation, not {product}: call flow_accumulation()")
+    job = Job(accumulation, options, "flow_accumulation", "upstream_area", "weighted_accumulation")
+    job.require_accumulation()
     cells = _streams(job, job.stored(), meta.storage_of(job.main), threshold)
     return job.result(cells, meta.STREAMS)
 

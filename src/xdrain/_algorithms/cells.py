@@ -62,6 +62,18 @@ class Storage:
                 np.copyto(values, nodata, where=missing)
         return values
 
+    def labels(self, box: Box, tile: Array) -> Array:
+        """Return the tile as int64, with 0 for nodata."""
+        values = self.values(box, tile, 0) if tile.dtype.kind == "f" or self.packed else tile
+        labels = values.astype(np.int64)
+        if values is tile and tile.dtype.kind in "iu":
+            missing = self.missing(tile)
+            return labels if missing is None else np.where(missing, 0, labels)
+        if (labels != values).any():
+            at = int((labels != values).argmax())
+            raise ValueError(f"{values.flat[at]} at {box.place(at)} is not a whole-number label")
+        return labels
+
     def mask(self, box: Box, tile: Array) -> Array:
         """Return where the tile is true: neither zero nor nodata."""
         if tile.dtype == bool:

@@ -27,6 +27,32 @@ for _, _code, _south, _east in DIRECTIONS:
     SOUTHWARD[_code], EASTWARD[_code] = _south, _east
 
 
+def shifted(haloed: Array, south: int, east: int) -> Array:
+    """Return each cell's neighbour, for all but the outer ring."""
+    height, width = haloed.shape
+    return haloed[1 + south : height - 1 + south, 1 + east : width - 1 + east]
+
+
+def leads_to(codes: Array, haloed: Array) -> Array:
+    """Return where a cell's next cell is true in a mask that has a halo of one."""
+    found = np.zeros(codes.shape, bool)
+    for _, code, south, east in DIRECTIONS:
+        found |= (codes == code) & shifted(haloed, south, east)
+    return found
+
+
+def donors(haloed: Array) -> Array:
+    """Count the neighbours that flow into each cell, of codes that have a halo of one."""
+    count = np.zeros(shifted(haloed, 0, 0).shape, np.uint8)
+    for _, code, south, east in DIRECTIONS:
+        count += shifted(haloed, -south, -east) == code
+    return count
+
+
+def only_where(box: Box, codes: Array, mask: Array) -> Array:
+    return np.where(mask, codes, NODATA)
+
+
 def read_codes(storage: Storage, box: Box, tile: Array) -> Array:
     """Return checked uint8 codes, also where a file gave them back as floats with NaN."""
     if tile.dtype == np.uint8 and set(storage.markers) <= {NODATA}:

@@ -8,7 +8,7 @@ alone. The stretches between kept nodes are the box's summary, and the forest on
 An array of values has a slot for each node, then one for *nowhere*, then the inboxes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from xdrain._algorithms.compass import EASTWARD, SOUTHWARD
 from xdrain._algorithms.jit import kernel
-from xdrain._algorithms.tiles import Array, Box, Union, positions
+from xdrain._algorithms.tiles import Array, Box, positions
 
 #: Sources enter the order in bands of this many nodes, which keeps the work in the CPU's cache.
 _BAND = 1 << 13
@@ -38,7 +38,8 @@ class Forest:
     exits: Links
 
     @classmethod
-    def of_tile(cls, box: Box, codes: Array) -> "Forest":
+    def of_tile(cls, box: Box, codes: Array, junctions: bool = False) -> "Forest":
+        """Keep the rim and, if asked, the ``junctions`` at which paths from the rim meet."""
         down = np.empty(codes.size, np.uint32)
         _follow_codes(codes.reshape(-1), SOUTHWARD * codes.shape[1] + EASTWARD, down)
         border = box.border()
@@ -48,28 +49,24 @@ class Forest:
         leaves = (rows < box.top) | (rows >= box.bottom) | (cols < box.left) | (cols >= box.right)
         down[cells[leaves]] = codes.size
         leaves &= (rows >= 0) & (rows < box.height) & (cols >= 0) & (cols < box.width)
-        rim = box.rim()
-        targets = np.where(leaves, rows * box.width + cols, -1)[positions(border, rim)]
-        kept = box.local(rim)
-        _redirect(down, kept, box.local(box.border(2)))
-        order, stuck = _sort(down, np.zeros(down.size + 1 + rim.size, np.uint8))
-        if stuck >= 0:
-            raise _loop(box.place(stuck))
-        return cls(down, order, kept, Links(rim, targets))
+        targets = np.append(np.where(leaves, rows * box.width + cols, -1), -1)
+
+        kept, donors = box.local(box.rim()), box.local(box.border(2))
+        if junctions and kept.size:
+            kept, donors = _with_junctions(down, kept), np.flatnonzero(down < down.size)
+        order = _ordered(down, kept, donors, np.uint8, box.place)
+        return cls(down, order, kept, Links(box.ids(kept), targets[positions(cells, kept)]))
 
     @classmethod
-    def of_block(cls, box: Box, parts: Sequence[Links]) -> tuple["Forest", Union]:
-        cells = Union([part.ids for part in parts])
-        targets = cells.gather([part.targets for part in parts])
-        inside = positions(cells.ids, targets)
+    def of_links(cls, box: Box, links: Links, junctions: bool = False) -> "Forest":
+        ids, targets = links
+        inside = positions(ids, targets)
         down = np.where(inside < 0, inside.size, inside).astype(np.uint32)
-        rim = box.rim()
-        kept = positions(cells.ids, rim)
-        _redirect(down, kept, np.arange(down.size))
-        order, stuck = _sort(down, np.zeros(down.size + 1 + rim.size, np.uint32))
-        if stuck >= 0:
-            raise _loop(Box.whole(box.height, box.width).place(cells.ids[stuck]))
-        return cls(down, order, kept, Links(rim, np.where(inside < 0, targets, -1)[kept])), cells
+        kept = positions(ids, box.rim())
+        kept = _with_junctions(down, kept) if junctions else kept
+        grid = Box.whole(box.height, box.width)
+        order = _ordered(down, kept, np.arange(down.size), np.uint32, lambda i: grid.place(ids[i]))
+        return cls(down, order, kept, Links(ids[kept], np.where(inside < 0, targets, -1)[kept]))
 
     @property
     def inboxes(self) -> slice:
@@ -88,16 +85,39 @@ class Forest:
         return Links(ids, np.where(inbox < 0, targets, ids[np.maximum(inbox, 0)]))
 
 
-def _loop(place: str) -> ValueError:
-    return ValueError(
-        f"the directions run in a loop through {place}. Check that their encoding is the right one"
-    )
+def _with_junctions(down: Array, kept: Array) -> Array:
+    return np.flatnonzero(_visits(down, kept) > 1)
 
 
-def _redirect(down: Array, kept: Array, donors: Array) -> None:
-    """Point those of ``donors`` that flow into a kept node at its inbox."""
+def _ordered(
+    down: Array, kept: Array, donors: Array, counter: Any, place: Callable[[int], str]
+) -> Array:
+    """Point those of ``donors`` that flow into a kept node at its inbox, and return the order."""
     at = positions(kept, down[donors])
     down[donors[at >= 0]] = down.size + 1 + at[at >= 0]
+    order, stuck = _sort(down, np.zeros(down.size + 1 + kept.size, counter))
+    if stuck >= 0:
+        raise ValueError(
+            f"the directions run in a loop through {place(stuck)}. "
+            "Check that their encoding is the right one"
+        )
+    return order
+
+
+@kernel
+def _visits(down: Array, kept: Array) -> Array:
+    """Mark with 1 the nodes downstream of a kept one, and with 2 those kept or reached twice."""
+    visits = np.zeros(down.size, np.uint8)
+    for start in kept:
+        visits[start] = 2
+    for start in kept:
+        node = down[start]
+        while node < down.size and not visits[node]:
+            visits[node] = 1
+            node = down[node]
+        if node < down.size:
+            visits[node] = 2
+    return visits
 
 
 @kernel

@@ -63,6 +63,11 @@ class Box(NamedTuple):
         rows, cols = np.divmod(ids, self.width)
         return (rows - self.top) * self.shape[1] + cols - self.left
 
+    def ids(self, cells: Array) -> Array:
+        """Undo `local`."""
+        rows, cols = np.divmod(cells, self.shape[1])
+        return (rows + self.top) * self.width + cols + self.left
+
     def place(self, index: int) -> str:
         """Say where a flat index of the box's own array lies, for an error message."""
         row, col = divmod(int(index), self.shape[1])

@@ -8,6 +8,7 @@ import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, product
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,6 +22,7 @@ from xdrain._algorithms.tiles import Array, Box, Sweep
 from xdrain._graph import halos
 from xdrain._graph.feeds import WAITING, Feed, Index, Key
 from xdrain._graph.parking import Parking, fetch, release_on_error
+from xdrain._graph.running import boxed, for_each
 from xdrain._graph.tiling import Chunks
 
 Cells: TypeAlias = Any
@@ -68,6 +70,17 @@ class Engine:
         return graph.array(
             label, dtype, lambda key, i: Task(key, function, graph.box(i), *graph.read(i, "map"))
         )
+
+    def collect(
+        self, label: str, function: Callable[..., Any], *inputs: Any, where: Any = None
+    ) -> list[Any]:
+        """Compute ``function(box, *tiles)`` now, for the tiles whose box passes ``where``."""
+        if not _lazy(inputs):
+            return [function(box, *tiles) for box, tiles in _slices(inputs, 0)]
+        layout = _Layout(_tiles_of(inputs))
+        results = self.map(label, partial(boxed, function), *inputs, dtype=object)
+        wanted = (i for i in np.ndindex(layout.numblocks) if where is None or where(layout.box(i)))
+        return for_each(label, [(results, dict.fromkeys(wanted, np.ndarray.item))])
 
     def sweep(
         self, label: str, algorithm: Sweep, *inputs: Any, outputs: Sequence[Output], halo: int = 0
@@ -124,11 +137,18 @@ def _lazy(inputs: Sequence[Any]) -> bool:
     return any(isinstance(item, da.Array) for item in inputs)
 
 
-def _at_once(function: Callable[..., list[Array]], inputs: Sequence[Any], halo: int) -> list[Array]:
+def _tiles_of(inputs: Sequence[Any]) -> Chunks:
+    axes = zip(*(item.chunks for item in inputs if isinstance(item, da.Array)), strict=True)
+    return tuple(max(sizes, key=len) for sizes in axes)
+
+
+def _shape_of(inputs: Sequence[Any]) -> tuple[int, ...]:
+    return np.broadcast_shapes(*(item.shape for item in inputs if isinstance(item, np.ndarray)))
+
+
+def _slices(inputs: Sequence[Any], halo: int) -> Iterator[tuple[Box, list[Any]]]:
     """Treat each slice of NumPy arrays as one tile."""
-    *lead, height, width = np.broadcast_shapes(
-        *(item.shape for item in inputs if isinstance(item, np.ndarray))
-    )
+    *lead, height, width = _shape_of(inputs)
     box = Box.whole(height, width)
 
     def tile(item: Any, index: Index) -> Any:
@@ -137,9 +157,13 @@ def _at_once(function: Callable[..., list[Array]], inputs: Sequence[Any], halo: 
         cells = item[tuple(i % n for i, n in zip(index, item.shape, strict=False))]
         return halos.surround(box, halo, cells) if halo else cells
 
-    slices = [function(box, *(tile(item, i) for item in inputs)) for i in np.ndindex(*lead)]
+    return ((box, [tile(item, index) for item in inputs]) for index in np.ndindex(*lead))
+
+
+def _at_once(function: Callable[..., list[Array]], inputs: Sequence[Any], halo: int) -> list[Array]:
+    slices = [function(box, *tiles) for box, tiles in _slices(inputs, halo)]
     return [
-        (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(*lead, height, width)
+        (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(_shape_of(inputs))
         for parts in zip(*slices, strict=True)
     ]
 
@@ -175,9 +199,7 @@ class _Graph(_Layout):
     def __init__(
         self, engine: Engine, label: str, work: Any, inputs: Sequence[Any], halo: int
     ) -> None:
-        arrays = [item for item in inputs if isinstance(item, da.Array)]
-        axes = zip(*(array.chunks for array in arrays), strict=True)
-        super().__init__(tuple(max(sizes, key=len) for sizes in axes))
+        super().__init__(_tiles_of(inputs))
         self.label, self.halo, self.evict = label, halo, engine.cache == "evict"
         self.token = tokenize(engine, label, work, inputs, halo)
         self.parking = Parking(engine.cache == "disk", engine.scratch_dir)

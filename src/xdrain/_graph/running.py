@@ -33,7 +33,7 @@ def for_each(
     if not pairs:
         return []
     tasks = {
-        (name, i): Task((name, i), _boxed, action, TaskRef((source, *index)))
+        (name, i): Task((name, i), boxed, action, TaskRef((source, *index)))
         for i, (source, index, action) in enumerate(pairs)
     }
     graph = HighLevelGraph.from_collections(name, tasks, [array for array, _ in work])
@@ -50,9 +50,10 @@ def for_each(
     return list(future.result())
 
 
-def _boxed(action: Callable[[Any], Any], chunk: Any) -> Any:
+def boxed(function: Callable[..., Any], *args: Any) -> Any:
+    """Return any result as a chunk of one object."""
     box = np.empty(1, object)
-    box[0] = action(chunk)
+    box[0] = function(*args)
     return box
 
 

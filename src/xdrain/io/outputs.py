@@ -1,7 +1,9 @@
 """Keep outputs away from inputs."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import xarray as xr
@@ -48,3 +50,26 @@ def refuse_inputs(output: str | os.PathLike[str], inputs: Iterable[str]) -> None
                 f"the output {shown(os.fspath(output))} would overwrite the input {shown(name)}. "
                 "Write to another path"
             )
+
+
+def refuse_existing(file: str | os.PathLike[str], overwrite: bool) -> None:
+    """Refuse, before any work, a local file that cannot or may not be written."""
+    path = resolved(file)
+    if is_remote(path):
+        raise ValueError(f"{shown(path)} must be a local path: write it here, and then upload it")
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"{path} is a directory: write to another path")
+    if os.path.exists(path) and not overwrite:
+        raise FileExistsError(
+            f"{path} exists: replace it with overwrite=True (--overwrite), or write to another path"
+        )
+
+
+@contextmanager
+def replacing(file: str | os.PathLike[str]) -> Iterator[str]:
+    """Give a path to write to, in a folder of its own. On success it becomes ``file``."""
+    folder, name = os.path.split(resolved(file))
+    os.makedirs(folder, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".xdrain-", dir=folder) as drafts:
+        yield os.path.join(drafts, name)
+        os.replace(os.path.join(drafts, name), os.path.join(folder, name))

@@ -4,7 +4,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ from xdrain import _metadata as meta
 from xdrain import _variables as variables
 from xdrain._algorithms.cells import Storage
 from xdrain._algorithms.tiles import Array, Box
+from xdrain._extras import require
 from xdrain._grid import Grid, georeferenced
 
 _NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
@@ -173,8 +173,7 @@ def _open_zarr(path: str) -> xr.Dataset:
 
 
 def _open_netcdf(path: str) -> xr.Dataset:
-    if find_spec("netCDF4") is None:
-        raise ImportError("reading NetCDF needs the netcdf extra: pip install 'xdrain[netcdf]'")
+    require("netCDF4")
     address = f"{path}#mode=bytes" if path.startswith("http") and "#" not in path else path
     try:
         return xr.open_dataset(address, engine="netcdf4", cache=False, decode_times=False)

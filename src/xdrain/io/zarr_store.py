@@ -102,6 +102,17 @@ def to_zarr(
         place.remove()
 
 
+def check_store(store: str, resume: bool, overwrite: bool) -> None:
+    """Refuse, before the job is known, a store that no job could be written to."""
+    target = _Store(resolved(store), {})
+    if not (resume and (overwrite or target.job() is not None)):
+        _choose_place(target, "", resume, overwrite)
+
+
+def remove_store(store: str) -> None:
+    _Store(resolved(store), {}).remove()
+
+
 @dataclass(frozen=True)
 class _Store:
     url: str

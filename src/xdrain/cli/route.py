@@ -1,0 +1,145 @@
+"""``xdrain route``."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import click
+import xarray as xr
+
+import xdrain
+from xdrain._extras import require
+from xdrain.cli.run import POSITIVE, Run, products_option, run_options
+from xdrain.io.features import numbers_in, read_points, write_geopackage
+from xdrain.io.zarr_store import check_store, remove_store
+
+_ROUTED = ("elevation", "flow_direction", "flow_accumulation", "streams")
+_DERIVED: dict[str, Callable[[xr.Dataset], xr.Dataset]] = {
+    "upstream_area": xdrain.upstream_area,
+    "basins": xdrain.basins,
+    "stream_links": xdrain.stream_links,
+    "stream_order": xdrain.stream_order,
+    "catchments": lambda net: net.hydro.stream_links().hydro.watershed(
+        "stream_links", name="catchments"
+    ),
+    "hand": xdrain.hand,
+    "flow_length": xdrain.flow_length,
+}
+_NEED_STREAMS = {"streams", "stream_links", "stream_order", "catchments", "hand"}
+
+
+@click.command()
+@click.option(
+    "--threshold", type=POSITIVE, metavar="CELLS", help="The least accumulation of a stream."
+)
+@products_option(
+    [*_ROUTED, *_DERIVED, "watershed"],
+    "the first three, with streams given --threshold and watershed given --outlets",
+)
+@click.option(
+    "--voids",
+    type=click.Choice(["cross", "drain"]),
+    default="cross",
+    help="Whether rivers cross holes in DEM (the default), or end in them.",
+)
+@click.option(
+    "--outlets",
+    metavar="FILE",
+    help="Points to find watersheds for: a vector file, or a CSV with x, y or lon, lat.",
+)
+@click.option("--snap", type=POSITIVE, metavar="METRES", help="Move outlets this far to a stream.")
+@click.option(
+    "--area-column", metavar="NAME", help="Snap to the areas, in square metres, of this column."
+)
+@click.option(
+    "--vectors",
+    metavar="FILE.gpkg",
+    help="Also write the streams, catchments, outlets and watersheds to a GeoPackage.",
+)
+@run_options
+def route(
+    threshold: float | None,
+    products: list[str],
+    voids: Any,
+    outlets: str | None,
+    snap: float | None,
+    area_column: str | None,
+    vectors: str | None,
+    **arguments: Any,
+) -> None:
+    """Fill DEM, and write it with its flow directions and accumulation to the Zarr store OUT.
+
+    DEM is a file, a URL, several tiles, or synthetic:N for built-in terrain of N x N cells.
+    """
+    run = Run(**arguments)
+    products = products or [
+        *_ROUTED[: 4 if threshold else 3],
+        *(["watershed"] if outlets else []),
+    ]
+    for wanted, given, message in (
+        (_NEED_STREAMS & set(products), threshold, "streams and their products need --threshold"),
+        ("watershed" in products or snap, outlets, "watershed and --snap need --outlets"),
+        (area_column, snap, "--area-column needs --snap"),
+        (vectors, threshold or outlets, "--vectors needs --threshold or --outlets"),
+        (vectors, str(vectors).lower().endswith(".gpkg"), "--vectors must end in .gpkg"),
+    ):
+        if wanted and not given:
+            raise click.UsageError(message)
+    if vectors:
+        require("geopandas")
+
+    with run.opened([outlets], [vectors]) as dem:
+        net = xdrain.route(dem, threshold, voids=voids)
+        points = read_points(outlets, dem.rio.crs) if outlets else None
+        if points is not None and not snap:
+            net = net.hydro.watershed(points)
+        areas = numbers_in(points, area_column, str(outlets)) if area_column else None
+        check_store(run.out, run.resume, run.overwrite)
+        drainage = _stored_directions(net, run) if snap or vectors else nullcontext(net)
+        with run.scheduled(), drainage as stored:
+            if points is not None and snap:
+                points = _snapped(stored, points, snap, areas)
+                net = net.hydro.watershed(points)
+            if vectors:
+                layers = _layers(stored, threshold, points)
+            results = {name: _DERIVED.get(name, lambda net: net)(net)[name] for name in products}
+            run.write(xr.Dataset(results))
+        if vectors:
+            write_geopackage(layers, vectors)
+            run.report(layers, vectors)
+
+
+@contextmanager
+def _stored_directions(net: xr.Dataset, run: Run) -> Iterator[xr.Dataset]:
+    """Keep the directions beside OUT for a while, so that each table need not route again."""
+    path = f"{run.out.rstrip('/')}.xdrain-{uuid.uuid4().hex[:8]}.zarr"
+    try:
+        net.flow_direction.hydro.to_zarr(path, progress=not run.quiet)
+        yield xr.open_zarr(path, mask_and_scale=False)
+    finally:
+        remove_store(path)
+
+
+def _snapped(directions: xr.Dataset, points: Any, distance: float, area: Any) -> Any:
+    snapped = directions.hydro.upstream_area().hydro.snap(points, distance, area)
+    if lost := [str(i + 1) for i, found in enumerate(snapped["found"]) if not found]:
+        raise ValueError(
+            f"there is no valid cell within {distance:g} m of outlet {', '.join(lost[:10])}. "
+            "Remove it from the file, or snap further"
+        )
+    names = {"value": "upstream_area", "upstream_area": "upstream_area_original"}
+    return snapped.drop(columns="found").rename(columns=names)
+
+
+def _layers(net: xr.Dataset, threshold: float | None, points: Any) -> dict[str, Any]:
+    layers = {}
+    if threshold:
+        net = net.hydro.flow_accumulation().hydro.streams(threshold)
+        layers["streams"] = net.hydro.stream_network()
+        layers["catchments"] = _DERIVED["catchments"](net).hydro.polygons()
+    if points is not None:
+        points = points.rename(columns={"label": "label_original"})
+        layers["outlets"] = points.assign(label=range(1, len(points) + 1))
+        layers["watersheds"] = net.hydro.watershed(points).watershed.hydro.polygons()
+    return layers

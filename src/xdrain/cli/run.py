@@ -1,0 +1,157 @@
+"""What the commands share: reading a DEM, choosing a scheduler, and writing the results."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import xarray as xr
+from dask.system import CPU_COUNT
+from rasterio.crs import CRS
+
+import xdrain
+from xdrain.io.opening import expand
+from xdrain.io.outputs import refuse_existing, refuse_inputs, resolved
+from xdrain.io.sources import shown
+
+_SYNTHETIC = "synthetic:"
+COUNT = click.IntRange(min=1)
+POSITIVE = click.FloatRange(min=0, min_open=True)
+
+_OPTIONS = [
+    click.argument("paths", nargs=-1, metavar="DEM... OUT"),
+    click.option("--variable", help="The variable or band to read."),
+    click.option("--nodata", type=float, help="A value that marks nodata in DEM."),
+    click.option(
+        "--crs",
+        type=CRS.from_user_input,
+        metavar="CRS",
+        help="The CRS of DEM, such as EPSG:4326, in place of any that it declares.",
+    ),
+    click.option("--tile-size", type=COUNT, metavar="CELLS", help="Cells a side."),
+    click.option(
+        "--cache",
+        type=click.Choice(["auto", "retain", "disk", "evict"]),
+        default="auto",
+        help="Where tiles wait between passes.",
+    ),
+    click.option("--scratch-dir", metavar="DIR", help="Where --cache disk keeps them."),
+    click.option("--workers", type=COUNT, metavar="N", help="Start a cluster of N local workers."),
+    click.option("--scheduler", metavar="ADDRESS", help="Use this running dask scheduler."),
+    click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
+    click.option("--resume", is_flag=True, help="Finish an interrupted OUT."),
+    click.option("--quiet", "-q", is_flag=True, help="Show no progress."),
+]
+
+
+def run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the arguments that make a `Run`."""
+    for decorate in reversed(_OPTIONS):
+        command = decorate(command)
+    return command
+
+
+def products_option(choices: Iterable[str], default: str) -> Callable[..., Any]:
+    known = list(choices)
+
+    def parse(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
+        words = " ".join(values).replace(",", " ").split()
+        names = list(dict.fromkeys(word.lower().replace("-", "_") for word in words))
+        for name in (name for name in names if name not in known):
+            raise click.BadParameter(f"{name!r} is not one of {', '.join(known)}")
+        return names
+
+    return click.option(
+        "--products",
+        multiple=True,
+        callback=parse,
+        metavar="A,B",
+        help=f"What to write, of: {', '.join(known)}. Default: {default}.",
+    )
+
+
+@dataclass(frozen=True)
+class Run:
+    paths: tuple[str, ...]
+    variable: str | None
+    nodata: float | None
+    crs: CRS | None
+    tile_size: int | None
+    cache: Any
+    scratch_dir: str | None
+    workers: int | None
+    scheduler: str | None
+    overwrite: bool
+    resume: bool
+    quiet: bool
+
+    def __post_init__(self) -> None:
+        if len(self.paths) < 2:
+            raise click.UsageError("give both DEM and OUT")
+        if self.workers and self.scheduler:
+            raise click.UsageError("give --workers or --scheduler, not both")
+
+    @property
+    def out(self) -> str:
+        return self.paths[-1]
+
+    @contextmanager
+    def opened(
+        self, inputs: Iterable[str | None] = (), outputs: Iterable[str | None] = ()
+    ) -> Iterator[xr.DataArray]:
+        """Check OUT and further ``outputs``, and open the DEM, with the options in force."""
+        sources, files = self.paths[:-1], list(filter(None, outputs))
+        synthetic = len(sources) == 1 and sources[0].startswith(_SYNTHETIC)
+        read = [*filter(None, inputs), *([] if synthetic else expand(sources))]
+        for output in (self.out, *files):
+            refuse_inputs(output, read)
+        if len({resolved(output) for output in (self.out, *files)}) <= len(files):
+            raise click.UsageError("two outputs have the same path")
+        for file in files:
+            refuse_existing(file, self.overwrite)
+        options = {
+            "tile_size": self.tile_size,
+            "cache": self.cache,
+            "scratch_dir": self.scratch_dir,
+        }
+        with xdrain.set_options(**options):
+            if synthetic:
+                size: Any = sources[0].removeprefix(_SYNTHETIC)
+                dem = xdrain.synthetic_dem(int(size) if size.isdigit() else size)
+            else:
+                dem = xdrain.open_dem(sources, self.variable, self.nodata)
+            yield dem.rio.write_crs(self.crs) if self.crs else dem
+
+    @contextmanager
+    def scheduled(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.workers or self.scheduler:
+                from distributed import Client
+
+                address = self.scheduler or stack.enter_context(self._cluster())
+                stack.enter_context(Client(address, timeout=10))
+            yield
+
+    def _cluster(self) -> Any:
+        from distributed import LocalCluster
+
+        return LocalCluster(
+            n_workers=self.workers,
+            threads_per_worker=max(CPU_COUNT // (self.workers or 1), 1),
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,  # A failure is reported once, by `main`.
+        )
+
+    def write(self, result: xr.Dataset) -> None:
+        xdrain.to_zarr(
+            result, self.out, self.resume, overwrite=self.overwrite, progress=not self.quiet
+        )
+        self.report(result, self.out)
+
+    def report(self, names: Iterable[Any], path: str) -> None:
+        if not self.quiet:
+            click.echo(f"Wrote {', '.join(map(str, names))} to {shown(path)}")

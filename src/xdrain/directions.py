@@ -1,0 +1,84 @@
+"""Exchange flow directions with other tools."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Literal, TypeAlias, Unpack
+
+import numpy as np
+import xarray as xr  # noqa: F401  (for the examples)
+
+from xdrain import _metadata as meta
+from xdrain._algorithms.encodings import Encoding
+from xdrain._grid import Raster
+from xdrain._job import Job
+from xdrain._lineage import recorded
+from xdrain._options import Keywords
+
+Codes: TypeAlias = (
+    Literal["esri", "taudem", "grass", "whitebox", "ldd", "saga", "richdem"] | Mapping[str, int]
+)
+
+
+@recorded
+def as_flow_direction(codes: Raster, encoding: Codes, **options: Unpack[Keywords]) -> Raster:
+    """Import another tool's D8 directions.
+
+    An illegal code raises as its tile is read. A loop raises in any call that follows the paths.
+
+    Parameters
+    ----------
+    codes
+        The other tool's raster, or a Dataset that has it.
+    encoding
+        The tool's name, or a mapping from "N", "NE" and so on, and perhaps "sink" and "nodata",
+        to codes. It is never guessed.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    Examples
+    --------
+    >>> xr.DataArray([[6, 6, 5]], dims=("y", "x")).hydro.as_flow_direction("ldd").values
+    array([[1, 1, 0]], dtype=uint8)
+    """
+    scheme = Encoding.of(encoding)
+    job = Job(codes, options, meta.FOREIGN_CODES, "flow_direction", "any")
+    if meta.product_of(job.main) == meta.DIRECTIONS.name:
+        meta.routing_of(job.main, job.grid)
+        if scheme.name != "esri":
+            raise ValueError(
+                "these are xdrain's own directions, in ESRI's codes: use them as they are"
+            )
+    decode = partial(scheme.decode, meta.storage_of_codes(job.main, scheme.codes))
+    cells = job.engine.map("import", decode, job.stored(), dtype=np.uint8)
+    return job.result(cells, meta.DIRECTIONS, **meta.direction_tags(job.grid, "d8"))
+
+
+@recorded
+def to_encoding(directions: Raster, encoding: Codes, **options: Unpack[Keywords]) -> Raster:
+    """Export directions in another tool's codes.
+
+    A cell that flows off the grid or into nodata becomes a pit in "ldd", and negative in "grass".
+    In a Dataset the result is named for the encoding, as in ``flow_direction_ldd``.
+
+    Parameters
+    ----------
+    directions
+        Flow directions, or a Dataset that has them.
+    encoding
+        As for `as_flow_direction`.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    Examples
+    --------
+    >>> directions = xr.DataArray([[3, 2, 1]], dims=("y", "x")).hydro.flow_direction()
+    >>> directions.hydro.to_encoding("ldd").values
+    array([[6, 6, 5]], dtype=uint8)
+    """
+    scheme = Encoding.of(encoding)
+    job = Job(directions, options, "flow_direction")
+    cells = job.engine.map("export", scheme.encode, job.codes(), dtype=scheme.dtype, halo=1)
+    tool = scheme.name if isinstance(encoding, str) else "custom"
+    job.name = f"flow_direction_{tool}" if job.name is None else job.name
+    product = meta.Product(meta.FOREIGN_CODES, f"flow direction ({tool})", nodata=scheme.nodata)
+    return job.result(cells, product)
