@@ -1,5 +1,8 @@
 """Every call that gives a raster, as a function of a DEM. The shared tests run them all."""
 
+import geopandas as gpd
+import shapely
+
 import xdrain
 
 
@@ -30,6 +33,19 @@ def in_degrees(dem):
     return dem.assign_coords(y=70 + (dem.y - north) / 500, x=(dem.x - west) / 500).rio.write_crs(
         4326
     )
+
+
+def lakes(dem):
+    """With no nodata and a dry western column, every lake has a shore."""
+    whole = dem.where(dem.notnull() & (dem != dem.attrs.get("nodata", float("nan"))), 0)
+    return whole.hydro.hydroflatten(sinks(dem) & (dem.x > dem.x.min()))
+
+
+def shapes(dem):
+    west, east, south, north = dem.x.min(), dem.x.max(), dem.y.min(), dem.y.max()
+    line = shapely.LineString([(west - 5, south - 5), (east, north), (west, north - 2.5)])
+    disc = shapely.Point(east, south).buffer(float(east - west) / 2 + 0.5)
+    return gpd.GeoDataFrame({"size": [2, 1]}, geometry=[line, disc], crs=dem.rio.crs)
 
 
 def codes(dem):
@@ -63,8 +79,23 @@ CALLS = {
     "hand-unfilled": lambda dem: net(dem).hydro.hand(dem).hand,
     "flow_length": lambda dem: codes(in_degrees(dem)).hydro.flow_length(),
     "flow_length-upstream": lambda dem: codes(in_degrees(dem)).hydro.flow_length("upstream"),
+    "burn_streams": lambda dem: dem.hydro.burn_streams(shapes(dem), "size"),
+    "burn_buildings": lambda dem: dem.hydro.burn_buildings(sinks(dem), 3),
+    "hydroflatten": lakes,
+    "hydroflatten-level": lambda dem: dem.hydro.hydroflatten(shapes(dem), "size"),
+    "slope": lambda dem: in_degrees(dem).hydro.slope(),
+    "slope-filled": lambda dem: dem.hydro.fill_depressions().hydro.slope(),
+    "aspect": xdrain.aspect,
+    "hillshade": xdrain.hillshade,
+    "curvature": lambda dem: dem.hydro.curvature("profile"),
+    "tpi": lambda dem: dem.hydro.tpi(4),
+    "tri": xdrain.tri,
+    "roughness": xdrain.roughness,
+    "openness": lambda dem: dem.hydro.openness("negative", 3),
+    "sky_view_factor": xdrain.sky_view_factor,
+    "color_relief": xdrain.color_relief,
 }
 
 #: Public names that give no lazy raster from another.
 OTHERS = {"after", "open_dem", "set_options", "synthetic_dem", "to_zarr"}
-OTHERS |= {"polygons", "snap", "stream_network"}
+OTHERS |= {"plot", "polygons", "snap", "stream_network"}

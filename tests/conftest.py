@@ -17,6 +17,7 @@ settings.register_profile(
     "deep", settings.get_profile("quick"), derandomize=False, max_examples=1000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+os.environ["MPLBACKEND"] = "agg"
 
 
 @pytest.fixture(scope="session")

@@ -94,6 +94,8 @@ def test_the_built_in_dem_and_several_tiles(dem):
         ("route dem.tif out.zarr --outlets notes/mine.txt", "must name the columns"),
         ("route dem.tif out.zarr --threshold 9 --vectors out.shp", "must end in .gpkg"),
         ("route dem.tif a.gpkg --threshold 9 --vectors a.gpkg", "the same path"),
+        ("route dem.tif out.zarr --plot map.doc", "--plot must end in"),
+        ("terrain dem.tif out.zarr --radius 3", "takes --radius"),
         ("route dem.tif", "DEM and OUT"),
         ("rout dem.tif out.zarr", "No such command"),
     ],
@@ -156,7 +158,7 @@ def test_outlets_to_a_geopackage(dem, tmp_path):
     [
         "\ufeffName;X;Y;\r\n;;;\r\nMühle, alt; 4000305,5 ;3499605,5;\r\n\r\n",
         '\n"Easting"\t"Northing"\n4.0003055e6\t3499605.5',
-        "Latitude, Longitude\n{lat}, {lon}\n",
+        "# Gauges, 2024\nsep=,\nLatitude, Longitude\n{lat}, {lon}\n",
     ],
 )
 def test_outlets_as_people_save_them(dem, text):
@@ -182,3 +184,25 @@ def test_unclear_outlets_are_refused(dem, capsys, text, cause):
     assert main(OUTLETS) == 1
     assert cause in capsys.readouterr().err
     assert not Path("out.zarr").exists()
+
+
+def test_terrain_and_pictures(dem):
+    common = ["dem.tif", "out.zarr", "--nodata", "-9999", "--overwrite", "--plot", "map.png"]
+    Path("ramp.txt").write_text("0% black\n100% white\n")
+    chosen = [
+        "--products",
+        "tpi,plan-curvature,color_relief",
+        "--radius",
+        "3",
+        "--colors",
+        "ramp.txt",
+    ]
+    assert main(["terrain", *common, *chosen]) == 0
+    stored = xr.open_zarr("out.zarr")
+    assert_cells(stored.tpi, dem.hydro.tpi(3))
+    assert_cells(stored.plan_curvature, dem.hydro.curvature("plan"))
+    assert_cells(stored.color_relief, dem.hydro.color_relief("ramp.txt"))
+    first = Path("map.png").read_bytes()
+    assert main(["route", *common, "--threshold", "20"]) == 0
+    assert Path("map.png").read_bytes() != first
+    assert first.startswith(b"\x89PNG")

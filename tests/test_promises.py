@@ -52,7 +52,7 @@ def test_a_cluster_gives_the_same(call, terrain, client):
 @every_call
 def test_flipped_and_transposed_input_gives_the_flipped_and_transposed_result(call, terrain):
     def turned(array):
-        return array.isel(y=slice(None, None, -1), x=slice(None, None, -1)).transpose("x", "y", ...)
+        return array.isel(y=slice(None, None, -1), x=slice(None, None, -1)).transpose(..., "x", "y")
 
     expected = turned(call(terrain))
     assert_same(call(turned(terrain)), expected)
@@ -82,7 +82,8 @@ def test_building_reads_no_cell(call, terrain):
 
 @every_call
 @pytest.mark.parametrize("cache", ["disk", "evict"])
-def test_few_tiles_are_held(call, cache):
+def test_few_tiles_are_held(call, cache, monkeypatch):
+    monkeypatch.setattr("xdrain._graph.engine.rows_fit", lambda array: False)  # As if it were wide.
     side = 96
     with xdrain.set_options(tile_size=side, cache=cache):
         result = call(xdrain.synthetic_dem(side * 8))

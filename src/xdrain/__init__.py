@@ -4,14 +4,28 @@ from importlib.metadata import version
 
 from xdrain import accessor  # noqa: F401
 from xdrain._options import set_options
+from xdrain.burning import burn_buildings, burn_streams, hydroflatten
 from xdrain.conditioning import depression_depth, fill_depressions
 from xdrain.directions import as_flow_direction, to_encoding
 from xdrain.io.opening import open_dem
 from xdrain.io.zarr_store import to_zarr
 from xdrain.network import basins, flow_length, hand, stream_links, stream_order, watershed
+from xdrain.plotting import plot
 from xdrain.routing import flow_accumulation, flow_direction, route, streams, upstream_area
 from xdrain.scheduling import after
 from xdrain.synthetic import synthetic_dem
+from xdrain.terrain import (
+    aspect,
+    color_relief,
+    curvature,
+    hillshade,
+    openness,
+    roughness,
+    sky_view_factor,
+    slope,
+    tpi,
+    tri,
+)
 from xdrain.vectors import polygons, snap, stream_network
 
 __version__ = version("xdrain")
@@ -19,17 +33,29 @@ __version__ = version("xdrain")
 __all__ = [
     "after",
     "as_flow_direction",
+    "aspect",
     "basins",
+    "burn_buildings",
+    "burn_streams",
+    "color_relief",
+    "curvature",
     "depression_depth",
     "fill_depressions",
     "flow_accumulation",
     "flow_direction",
     "flow_length",
     "hand",
+    "hillshade",
+    "hydroflatten",
     "open_dem",
+    "openness",
+    "plot",
     "polygons",
+    "roughness",
     "route",
     "set_options",
+    "sky_view_factor",
+    "slope",
     "snap",
     "stream_links",
     "stream_network",
@@ -38,6 +64,8 @@ __all__ = [
     "synthetic_dem",
     "to_encoding",
     "to_zarr",
+    "tpi",
+    "tri",
     "upstream_area",
     "watershed",
 ]

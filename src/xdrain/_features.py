@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from xdrain._algorithms.rasterise import Shapes
 from xdrain._algorithms.tiles import Array, Box
 from xdrain._extras import require
 from xdrain._graph.engine import PerTile
 from xdrain._grid import Grid
 
-#: rasterio's `shapes` and `rasterize` change the process's warning filters as they run.
+#: rasterio's `shapes` changes the process's warning filters as it runs.
 GDAL_LOCK = threading.Lock()
 
 
@@ -57,13 +58,18 @@ def coordinates(points: Any, grid: Grid, what: str) -> Array:
     return xy
 
 
-def to_cells(xy: Array, grid: Grid) -> Array:
-    """Turn coordinates into north-up columns and rows, counted from the corners of cells."""
+def to_cells(xy: Array, grid: Grid, anchors: Array | None = None) -> Array:
+    """Turn coordinates into north-up columns and rows, counted from the corners of cells.
+
+    A grid may run from 0 to 360 degrees, so longitudes move by the whole turns that bring their
+    ``anchors``, by default themselves, nearest to it.
+    """
     transform = grid.transform
     east = xy[:, 0] - transform.c
-    if grid.crs is not None and grid.crs.is_geographic:  # A grid may run from 0 to 360 degrees.
-        middle = transform.a * grid.x.size / 2
-        east = east - 360 * np.round((np.nan_to_num(east) - middle) / 360)
+    if grid.crs is not None and grid.crs.is_geographic:
+        middle = transform.c + transform.a * grid.x.size / 2
+        away = np.nan_to_num((xy if anchors is None else anchors)[:, 0], posinf=0) - middle
+        east = east - 360 * np.round(away / 360)
     return np.column_stack([east / transform.a, (xy[:, 1] - transform.f) / transform.e])
 
 
@@ -109,3 +115,66 @@ def frame(columns: Any, geometries: Any, grid: Grid) -> Any:
     """Return a GeoDataFrame, from geometries whose coordinates are columns and rows."""
     placed = require("shapely").transform(geometries, lambda cells: from_cells(cells, grid))
     return require("geopandas").GeoDataFrame(columns, geometry=placed, crs=grid.crs)
+
+
+def column(features: Any, name: str) -> Array:
+    if name not in getattr(features, "columns", ()):
+        raise ValueError(f"the features have no column {name!r}")
+    try:
+        return features[name].to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the column {name!r} must hold numbers: {error}") from None
+
+
+def shapes(features: Any, values: Any, grid: Grid, outlines: bool) -> PerTile:
+    """Give each tile the `Shapes` that touch it, in rising order of their values."""
+    shapely = require("shapely")
+    parts = in_crs_of(features, grid, "feature").geometry.to_numpy()
+    values = np.broadcast_to(values, parts.shape)
+    for _ in range(2):  # A collection may hold multi-part geometries.
+        parts, owners = shapely.get_parts(parts, return_index=True)
+        values = values[owners]
+    bounds = shapely.bounds(parts)
+    order = np.flatnonzero(np.isfinite(bounds).all(axis=1))
+    order = order[np.argsort(values[order], kind="stable")]
+    parts, values, bounds = parts[order], values[order], bounds[order]
+    centres = (bounds[:, :2] + bounds[:, 2:]) / 2
+    xy, owners = shapely.get_coordinates(parts, return_index=True)
+    cells = to_cells(xy, grid, centres[owners])
+    parts = shapely.set_coordinates(shapely.force_2d(parts), cells)
+    tree = shapely.STRtree(parts)
+    if not tree.query(shapely.box(0, 0, grid.x.size, grid.y.size), "intersects").size:
+        raise ValueError(
+            f"none of the {len(features)} features lies on the grid, which has {extent(grid)}. "
+            "Check their CRS"
+        )
+    filled = shapely.get_dimensions(parts) == 2
+    segments, starts = _segments(parts, filled)
+
+    def near(box: Box) -> Shapes:
+        window = shapely.box(box.left - 1, box.top - 1, box.right + 1, box.bottom + 1)
+        found = np.sort(tree.query(window))
+        counts = starts[found + 1] - starts[found]
+        shape = np.repeat(np.arange(found.size), counts)
+        own = segments[np.arange(shape.size) + (starts[found] - counts.cumsum() + counts)[shape]]
+        low, high = np.minimum(own[:, :2], own[:, 2:]), np.maximum(own[:, :2], own[:, 2:])
+        keep = (high[:, 1] >= box.top - 1) & (low[:, 1] <= box.bottom + 1)
+        keep &= filled[found][shape] | ((high[:, 0] >= box.left - 1) & (low[:, 0] <= box.right + 1))
+        first = np.searchsorted(shape[keep], np.arange(found.size + 1))
+        return Shapes(own[keep], first, filled[found], ~filled[found] | outlines, values[found])
+
+    return PerTile(near, segments, starts, filled, values, outlines)
+
+
+def _segments(parts: Array, polygonal: Array) -> tuple[Array, Array]:
+    """Return the segments of all parts, and where each part's begin. A point is a segment too."""
+    shapely = require("shapely")
+    rings, ring_owners = shapely.get_rings(parts, return_index=True)
+    owners = np.concatenate([ring_owners, np.flatnonzero(~polygonal)])
+    order = np.argsort(owners, kind="stable")
+    lines = np.concatenate([rings, parts[~polygonal]])[order]
+    xy, line = shapely.get_coordinates(lines, return_index=True)
+    goes_on = np.append(line[1:] == line[:-1], False)
+    first = np.flatnonzero(goes_on | (np.bincount(line) == 1)[line])
+    segments = np.hstack([xy[first], xy[first + goes_on[first]]])
+    return segments, np.searchsorted(owners[order][line[first]], np.arange(parts.size + 1))

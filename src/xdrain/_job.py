@@ -14,8 +14,8 @@ from xdrain import _metadata as meta
 from xdrain import _variables as variables
 from xdrain._algorithms import compass
 from xdrain._algorithms.cells import Heights
-from xdrain._algorithms.tiles import MAX_TILE_CELLS, Sweep
-from xdrain._graph.engine import Cells, Engine, Output, PerTile
+from xdrain._algorithms.tiles import MAX_TILE_CELLS, Box, Sweep
+from xdrain._graph.engine import Cells, Engine, Output, PerTile, generate
 from xdrain._graph.tiling import choose_tiles
 from xdrain._grid import Grid
 from xdrain._options import set_options
@@ -219,6 +219,15 @@ class Job:
 
         return PerTile(shared_along_row, sizes, halo)
 
+    def drawn(self, label: str, function: Callable[..., Any], source: PerTile) -> Cells:
+        """Return the float64 raster that ``function(box, source)`` makes of no other raster."""
+        index = (None,) * len(self.leading)
+        if not self.tiled:
+            box = Box.whole(*self.grid.shape)
+            return function(box, source.function(box))[index]
+        tiles = PerTile(lambda box: partial(function, box, source.function(box)), function, source)
+        return generate(label, tiles, tuple(self._tiles), np.float64)[index]
+
     def sweep(self, label: str, algorithm: Sweep, *inputs: Any, dtype: Any, halo: int = 0) -> Cells:
         return self.engine.sweep(label, algorithm, *inputs, outputs=[Output(dtype)], halo=halo)[0]
 
@@ -236,7 +245,8 @@ class Job:
 
     def described(self, cells: Cells, product: meta.Product, **attrs: Any) -> xr.DataArray:
         sources = [array.name for array, _ in self.inputs.values()]
-        result = meta.describe(self.wrap(cells), product, sources, **attrs)
+        array = cells if isinstance(cells, xr.DataArray) else self.wrap(cells)
+        result = meta.describe(array, product, sources, **attrs)
         result.name = product.name
         return result
 

@@ -6,7 +6,17 @@ from typing import Any, Concatenate, ParamSpec
 
 import xarray as xr
 
-from xdrain import conditioning, directions, network, routing, scheduling, vectors
+from xdrain import (
+    burning,
+    conditioning,
+    directions,
+    network,
+    plotting,
+    routing,
+    scheduling,
+    terrain,
+    vectors,
+)
 from xdrain.io import zarr_store
 
 P = ParamSpec("P")
@@ -30,6 +40,9 @@ class Hydro:
 
     fill_depressions = _method(conditioning.fill_depressions)
     depression_depth = _method(conditioning.depression_depth)
+    burn_streams = _method(burning.burn_streams)
+    burn_buildings = _method(burning.burn_buildings)
+    hydroflatten = _method(burning.hydroflatten)
 
     route = _method(routing.route)
     flow_direction = _method(routing.flow_direction)
@@ -51,5 +64,17 @@ class Hydro:
     stream_network = _method(vectors.stream_network)
     polygons = _method(vectors.polygons)
 
+    slope = _method(terrain.slope)
+    aspect = _method(terrain.aspect)
+    hillshade = _method(terrain.hillshade)
+    curvature = _method(terrain.curvature)
+    tpi = _method(terrain.tpi)
+    tri = _method(terrain.tri)
+    roughness = _method(terrain.roughness)
+    openness = _method(terrain.openness)
+    sky_view_factor = _method(terrain.sky_view_factor)
+    color_relief = _method(terrain.color_relief)
+
+    plot = _method(plotting.plot)
     to_zarr = _method(zarr_store.to_zarr)
     after = _method(scheduling.after)

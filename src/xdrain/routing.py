@@ -8,9 +8,10 @@ import xarray as xr
 
 from xdrain import _metadata as meta
 from xdrain._algorithms.cells import Storage, at_least
+from xdrain._algorithms.extremes import WithRange
 from xdrain._algorithms.flats import D8
 from xdrain._algorithms.fold import Count, EqualAreas
-from xdrain._algorithms.sums import Largest, RowAreas, Sum
+from xdrain._algorithms.sums import RowAreas, Sum, bound_of, weights_of, with_bound
 from xdrain._graph.engine import Cells, Output
 from xdrain._grid import Raster
 from xdrain._job import ABSENT, Job
@@ -144,8 +145,8 @@ def flow_accumulation(
     if weights is None:
         return job.result(_counts(job, job.codes()), meta.ACCUMULATION)
     codes, values = job.codes(), job.values("weights")
-    outputs = [Output(values.dtype, Largest.values), Output(np.float64, Largest.bound)]
-    values, bound = job.engine.sweep("largest", Largest(), values, outputs=outputs)
+    outputs = [Output(values.dtype, weights_of), Output(np.float64, bound_of)]
+    values, bound = job.engine.sweep("largest", WithRange(with_bound), values, outputs=outputs)
     sums = job.sweep("sum", Sum(bool(skipna)), codes, values, bound, dtype=np.float64)
     return job.result(sums, meta.WEIGHTED, units=job.array("weights").attrs.get("units"))
 

@@ -218,9 +218,7 @@ def _reported_areas(job: Job, points: Any, area: Any, cell_areas: Array) -> Arra
     if meta.product_of(job.main) == meta.ACCUMULATION.name:
         raise ValueError("area is in square metres, so snap to upstream_area(), not to counts")
     if isinstance(area, str):
-        if area not in getattr(points, "columns", ()):
-            raise ValueError(f"the points have no column {area!r}")
-        area = points[area]
+        area = features.column(points, area)
     try:
         reported = np.broadcast_to(np.asarray(area, np.float64), cell_areas.shape)
     except (TypeError, ValueError):

@@ -18,9 +18,10 @@ _ROW = 1 << 32
 _MAX_BLOCKS = 1 << 29
 _FIRST_COLUMN = np.uint64(0x0101010101010101)
 _LAST_COLUMN = np.uint64(0x8080808080808080)
-_0, _1, _3, _7, _8, _56, _58 = (np.uint64(n) for n in (0, 1, 3, 7, 8, 56, 58))
-_DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
-_BIT_INDEX = np.argsort((_DE_BRUIJN << np.arange(64, dtype=np.uint64)) >> _58).astype(np.uint8)
+_0, _1, _3, _7, _8, _56 = (np.uint64(n) for n in (0, 1, 3, 7, 8, 56))
+#: For each row of a block, its eight cells as bytes of 0 or 1.
+_SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
+_NO_BITS, _NO_PLANES = np.empty(0, np.uint64), np.empty((0, 4), np.uint64)
 
 
 class Board(NamedTuple):
@@ -32,11 +33,9 @@ class Board(NamedTuple):
     @classmethod
     def of(cls, mask: Array, top: int, left: int) -> "Board":
         """Pack a mask whose first cell lies at ``top``, ``left`` in the grid."""
-        (row, down), (col, across) = divmod(top + _MARGIN, 8), divmod(left + _MARGIN, 8)
-        rows, cols = -(-(down + mask.shape[0]) // 8), -(-(across + mask.shape[1]) // 8)
-        aligned = np.zeros((rows * 8, cols * 8), bool)
-        aligned[down : down + mask.shape[0], across : across + mask.shape[1]] = mask
-        return cls(*_pack(aligned.view(np.uint64), row, col))
+        words, row, col, window = _canvas(top, left, mask.shape)
+        window[...] = mask.view(np.uint8)
+        return cls(*_pack(words, row, col))
 
     @classmethod
     def union(cls, boards: Sequence["Board"]) -> "Board":
@@ -53,9 +52,11 @@ class Board(NamedTuple):
         used = bits != 0
         return Board(self.keys[used], bits[used])
 
-    def unpack(self, canvas: Array, top: int, left: int) -> None:
-        """Set the board's cells to 255 on a uint8 canvas of zeros."""
-        _paint(*self, np.ones(self.keys.size, np.int64), canvas, top + _MARGIN, left + _MARGIN, 255)
+    def unpack(self, planes: Array, top: int, left: int, shape: tuple[int, ...]) -> Array:
+        """Return uint8 cells whose i-th bit comes from each block's i-th plane."""
+        words, row, col, window = _canvas(top, left, shape)
+        _unpack(self.keys, planes, row, col, words)
+        return window
 
     def within(self, other: "Board") -> "Board":
         return self.only(np.append(other.bits, _0)[_slots(other.keys, self.keys)])
@@ -95,10 +96,6 @@ class Wave(NamedTuple):
         keep &= (cols >= (box.left - 1 + _MARGIN) // 8) & (cols <= (box.right + _MARGIN) // 8)
         return Wave(self.keys[keep], self.bits[keep], self.steps[keep])
 
-    def paint(self, canvas: Array, top: int, left: int, weight: int) -> None:
-        """Add ``weight`` times each cell's distance to a uint8 canvas, modulo 256."""
-        _paint(*self, canvas, top + _MARGIN, left + _MARGIN, weight)
-
 
 class Maze:
     """The cells of a board, ready to be searched with 8-connected steps."""
@@ -115,27 +112,35 @@ class Maze:
         """Wall up every cell that is not in ``bits``."""
         self.board = Board(self.board.keys, bits)
 
-    def search(self, sources: Wave, watched: Array | None = None) -> tuple[Wave, Array]:
-        """Return the distances of the ``watched`` bits, and the bits that were never reached."""
+    def unreached(self, sources: Wave) -> Array:
+        """Return the bits of the cells that no source leads to."""
+        return self._search(sources, _NO_BITS, _NO_PLANES)[1]
+
+    def distances(self, sources: Wave, watched: Array) -> Wave:
+        """Return the distances of the cells in ``watched``, which has bits for each block."""
+        return self._search(sources, watched, _NO_PLANES)[0]
+
+    def planes(self, sources: Wave) -> Array:
+        """Return, for each block, the three lowest bits of its distances, and where it has any."""
+        planes = np.zeros((self.board.keys.size, 4), np.uint64)
+        planes[:, 3] = self.board.bits & ~self._search(sources, _NO_BITS, planes)[1]
+        return planes
+
+    def _search(self, sources: Wave, watched: Array, planes: Array) -> tuple[Wave, Array]:
         keys, bits = self.board
-        watched = bits[:0] if watched is None else watched
         order = np.argsort(sources.steps, kind="stable")
-        slots = _slots(keys, sources.keys)[order]
-        unseen = np.append(bits, _0)
-        # Room for one record a cell: pages that stay untouched cost nothing.
-        room = int(np.bitwise_count(watched).sum()) + 1
+        starts = _slots(keys, sources.keys)[order], sources.bits[order], sources.steps[order]
+        unseen, room = np.append(bits, _0), int(np.bitwise_count(watched).sum()) + 1
         found = Wave(np.empty(room, np.int64), np.empty(room, np.uint64), np.empty(room, np.int64))
-        count = _search(
-            keys,
-            self._neighbours,
-            unseen,
-            slots,
-            sources.bits[order],
-            sources.steps[order],
-            watched,
-            *found,
-        )
-        return Wave(*(part[:count] for part in found)), unseen[:-1]
+        count = _search(keys, self._neighbours, unseen, *starts, planes, watched, *found)
+        return Wave(*(part[:count].copy() for part in found)), unseen[:-1]
+
+
+def _canvas(top: int, left: int, shape: tuple[int, ...]) -> tuple[Array, int, int, Array]:
+    """Return zeros in whole blocks, eight cells to a word, the first block, and the cells meant."""
+    (row, down), (col, across) = divmod(top + _MARGIN, 8), divmod(left + _MARGIN, 8)
+    words = np.zeros((-(-(down + shape[0]) // 8) * 8, -(-(across + shape[1]) // 8)), np.uint64)
+    return words, row, col, words.view(np.uint8)[down:, across:][: shape[0], : shape[1]]
 
 
 def _slots(keys: Array, wanted: Array) -> Array:
@@ -192,6 +197,7 @@ def _search(
     source_slots: Array,
     source_bits: Array,
     source_steps: Array,
+    planes: Array,
     watched: Array,
     found_keys: Array,
     found_bits: Array,
@@ -217,6 +223,9 @@ def _search(
             block = queue[i]
             front[i], front_bits[i] = block, arriving[block]
             arriving[block] = 0
+            if planes.size:
+                for plane in range(3):
+                    planes[block, plane] |= front_bits[i] * np.uint64(step >> plane & 1)
             if watched.size:
                 seen = front_bits[i] & watched[block]
                 found_keys[found], found_bits[found], found_steps[found] = keys[block], seen, step
@@ -251,15 +260,13 @@ def _search(
 
 
 @kernel
-def _paint(
-    keys: Array, bits: Array, steps: Array, canvas: Array, top: int, left: int, weight: int
-) -> None:
-    flat, width = canvas.reshape(-1), canvas.shape[1]
+def _unpack(keys: Array, planes: Array, first_row: int, first_col: int, words: Array) -> None:
     for i in range(keys.size):
-        corner = ((keys[i] >> 32) * 8 - top) * width + (keys[i] & (_ROW - 1)) * 8 - left
-        rest, amount = bits[i], np.uint8(steps[i] * weight)
-        while rest:
-            lowest = rest & (~rest + _1)
-            bit = _BIT_INDEX[lowest * _DE_BRUIJN >> _58]
-            flat[np.uint64(corner + np.int64(bit >> 3) * width + np.int64(bit & 7))] += amount
-            rest ^= lowest
+        row, col = 8 * ((keys[i] >> 32) - first_row), (keys[i] & (_ROW - 1)) - first_col
+        for line in range(8):
+            word = _0
+            for plane in range(4):
+                word |= _SPREAD[np.uint8(planes[i, plane] >> np.uint64(8 * line))] << np.uint64(
+                    plane
+                )
+            words[row + line, col] = word

@@ -66,7 +66,7 @@ class D8:
         ring = cells.on_lines(
             np.array([box.top - 1, box.bottom]), np.array([box.left - 1, box.right])
         )
-        _, enclosed = Maze(cells).search(Wave.start(cells.only(ring)))
+        enclosed = Maze(cells).unreached(Wave.start(cells.only(ring)))
         rows, cols = (np.array(lines, np.int64) for lines in box.seam_lines())
         return _Unfinished(flats.restricted(cells.only(~(enclosed | ring))), rows, cols), state
 
@@ -77,12 +77,12 @@ class D8:
         cells = flats.cells
         maze = Maze(cells)
         rim = cells.only(cells.on_lines(*map(np.array, box.seam_lines())))
-        _, enclosed = maze.search(Wave.start(rim))
+        enclosed = maze.unreached(Wave.start(rim))
         unfinished = flats.restricted(cells.only(~enclosed))
         maze.restrict(enclosed)
         watched = maze.board.on_lines(rows, cols)
-        waves = [maze.search(Wave.start(seeds), watched)[0] for seeds in flats[1:]]
-        return _Unfinished(unfinished, rows, cols), [Wave(*map(np.copy, wave)) for wave in waves]
+        waves = [maze.distances(Wave.start(seeds), watched) for seeds in flats[1:]]
+        return _Unfinished(unfinished, rows, cols), waves
 
     def descend(self, parts: Sequence[Box], state: list[Wave], answer: Any) -> list[list[Wave]]:
         waves = state if answer is None else list(map(Wave.plus, state, answer))
@@ -91,16 +91,12 @@ class D8:
     def finish(self, box: Box, state: Any, answer: Any) -> Array:
         codes, flats = state
         maze = Maze(flats.cells)
-        scores, drains = np.zeros((2, box.shape[0] + 2, box.shape[1] + 2), np.uint8)
-        corner = box.top - 1, box.left - 1
-        for i, weight in enumerate((2, -1)):
-            sources = Wave.start(flats[1 + i])
-            if answer is not None:
-                sources = sources.plus(answer[i])
-            wave, unreached = maze.search(sources, flats.cells.bits)
-            wave.paint(scores, *corner, weight)
-            if i == 0:
-                flats.cells.only(~unreached).unpack(drains, *corner)
+        sources = list(map(Wave.start, flats[1:]))
+        if answer is not None:
+            sources = list(map(Wave.plus, sources, answer))
+        ringed = box.top - 1, box.left - 1, (box.shape[0] + 2, box.shape[1] + 2)
+        low, high = (flats.cells.unpack(maze.planes(wave), *ringed) for wave in sources)
+        scores, drains = (low + low - high) * np.uint8(32), (low >> 3) * np.uint8(255)
         out = np.empty(box.shape, np.uint8)
         _descend_scores(codes, scores, drains, out)
         return out
@@ -135,7 +131,8 @@ def _exit(code: np.uint8, neighbour: np.uint8, equal: np.uint8, towards: np.uint
 def _descend_scores(codes: Array, scores: Array, drains: Array, out: Array) -> None:
     """Point the other flat cells at their flat neighbour of least score.
 
-    Neighbours' scores differ by at most 3, so they can be compared modulo 256.
+    Neighbours' scores differ by at most 3, so they can be compared modulo 8. Those are kept
+    in the three highest bits of a byte.
     """
     for row in range(codes.shape[0]):
         up, mid, down = scores[row], scores[row + 1], scores[row + 2]

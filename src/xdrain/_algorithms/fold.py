@@ -23,7 +23,7 @@ class Fold(AlongPaths):
 
     def flow(self, forest: Forest, values: Array) -> None:
         """Pass every node's value on to the next, from upstream down."""
-        _add_down(forest.down, forest.order, values)
+        forest.add_down(values)
 
     def reduce(self, forest: Forest, nodes: Array) -> Array:
         values = forest.slots(nodes, 0, self.dtype)
@@ -101,9 +101,3 @@ class LongestPath(Lengths):
 def _longest_down(down: Array, order: Array, longest: Array, steps: Array) -> None:
     for node in order:
         longest[down[node]] = max(longest[down[node]], longest[node] + steps[node])
-
-
-@kernel
-def _add_down(down: Array, order: Array, values: Array) -> None:
-    for node in order:
-        values[down[node]] += values[node]

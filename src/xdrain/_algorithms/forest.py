@@ -8,7 +8,6 @@ alone. The stretches between kept nodes are the box's summary, and the forest on
 An array of values has a slot for each node, then one for *nowhere*, then the inboxes.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from xdrain._algorithms.jit import kernel
 from xdrain._algorithms.tiles import Array, Box, positions
 
 #: Sources enter the order in bands of this many nodes, which keeps the work in the CPU's cache.
-_BAND = 1 << 13
+_BAND = 1 << 15
 
 
 class Links(NamedTuple):
@@ -29,13 +28,16 @@ class Links(NamedTuple):
     targets: Array
 
 
-@dataclass(frozen=True)
+@dataclass
 class Forest:
+    box: Box
+    #: The nodes' ids, or None if the nodes are all the cells of the box.
+    ids: Array | None
     down: Array
-    order: Array
     kept: Array
     #: The kept nodes, with a target only where they flow straight out of the box.
     exits: Links
+    _order: Array | None = None
 
     @classmethod
     def of_tile(cls, box: Box, codes: Array, junctions: bool = False) -> "Forest":
@@ -54,8 +56,8 @@ class Forest:
         kept, donors = box.local(box.rim()), box.local(box.border(2))
         if junctions and kept.size:
             kept, donors = _with_junctions(down, kept), np.flatnonzero(down < down.size)
-        order = _ordered(down, kept, donors, np.uint8, box.place)
-        return cls(down, order, kept, Links(box.ids(kept), targets[positions(cells, kept)]))
+        _redirect(down, kept, donors)
+        return cls(box, None, down, kept, Links(box.ids(kept), targets[positions(cells, kept)]))
 
     @classmethod
     def of_links(cls, box: Box, links: Links, junctions: bool = False) -> "Forest":
@@ -64,9 +66,29 @@ class Forest:
         down = np.where(inside < 0, inside.size, inside).astype(np.uint32)
         kept = positions(ids, box.rim())
         kept = _with_junctions(down, kept) if junctions else kept
-        grid = Box.whole(box.height, box.width)
-        order = _ordered(down, kept, np.arange(down.size), np.uint32, lambda i: grid.place(ids[i]))
-        return cls(down, order, kept, Links(ids[kept], np.where(inside < 0, targets, -1)[kept]))
+        _redirect(down, kept, np.arange(down.size))
+        return cls(box, ids, down, kept, Links(ids[kept], np.where(inside < 0, targets, -1)[kept]))
+
+    @property
+    def order(self) -> Array:
+        return self.add_down(np.empty(0, np.int64)) if self._order is None else self._order
+
+    def add_down(self, values: Array) -> Array:
+        """Find the order and, in the same pass, add each of any ``values`` to the next one down."""
+        size = self.down.size
+        waiting: Array = np.zeros(
+            size + 1 + self.kept.size, np.uint8 if self.ids is None else np.uint32
+        )
+        order = np.empty(size + 1, np.uint32)
+        if _sort(self.down, waiting, order, values) < size:
+            node = int((waiting > 1).argmax())
+            cell = node if self.ids is None else int(self.box.local(self.ids[node]))
+            raise ValueError(
+                f"the directions run in a loop through {self.box.place(cell)}. "
+                "Check that their encoding is the right one"
+            )
+        self._order = order[:size]
+        return self._order
 
     @property
     def inboxes(self) -> slice:
@@ -80,6 +102,7 @@ class Forest:
         return values
 
     def links(self) -> Links:
+        """Return the kept nodes' links. Finding the order first must have ruled out loops."""
         ids, targets = self.exits
         inbox = _trace(self.down, self.kept) - (self.down.size + 1)
         return Links(ids, np.where(inbox < 0, targets, ids[np.maximum(inbox, 0)]))
@@ -89,19 +112,10 @@ def _with_junctions(down: Array, kept: Array) -> Array:
     return np.flatnonzero(_visits(down, kept) > 1)
 
 
-def _ordered(
-    down: Array, kept: Array, donors: Array, counter: Any, place: Callable[[int], str]
-) -> Array:
-    """Point those of ``donors`` that flow into a kept node at its inbox, and return the order."""
+def _redirect(down: Array, kept: Array, donors: Array) -> None:
+    """Point those of ``donors`` that flow into a kept node at its inbox."""
     at = positions(kept, down[donors])
     down[donors[at >= 0]] = down.size + 1 + at[at >= 0]
-    order, stuck = _sort(down, np.zeros(down.size + 1 + kept.size, counter))
-    if stuck >= 0:
-        raise ValueError(
-            f"the directions run in a loop through {place(stuck)}. "
-            "Check that their encoding is the right one"
-        )
-    return order
 
 
 @kernel
@@ -128,8 +142,8 @@ def _follow_codes(codes: Array, offsets: Array, down: Array) -> None:
 
 
 @kernel
-def _sort(down: Array, waiting: Array) -> tuple[Array, int]:
-    """Order the nodes from upstream down (Kahn 1962). Also return a node in a loop, or -1.
+def _sort(down: Array, waiting: Array, order: Array, values: Array) -> int:
+    """Order the nodes from upstream down (Kahn 1962), and count those that are in no loop.
 
     ``waiting`` is twice the donors still to come, plus 1 if there ever were any. No branch depends
     on the terrain: a node is always written to the queue, and the tail moves on if it was ready.
@@ -137,7 +151,6 @@ def _sort(down: Array, waiting: Array) -> tuple[Array, int]:
     size = down.size
     for node in range(size):
         waiting[down[node]] = (waiting[down[node]] | 1) + 2
-    order = np.empty(size + 1, np.uint32)
     head = tail = np.uint64(0)
     for start in range(0, size, _BAND):
         band = waiting[start : min(start + _BAND, size)]
@@ -148,16 +161,14 @@ def _sort(down: Array, waiting: Array) -> tuple[Array, int]:
             stop = tail  # Nodes of one generation do not wait for each other.
             while head < stop:
                 below = down[order[head]]
+                if values.size:
+                    values[below] += values[order[head]]
                 left = waiting[below] - 2
                 waiting[below] = left
                 order[tail] = below
                 tail += np.uint64((left == 1) & (below < size))
                 head += np.uint64(1)
-    if tail < size:
-        for node in range(size):
-            if waiting[node] > 1:
-                return order[:size], node
-    return order[:size], -1
+    return int(np.int64(tail))
 
 
 @kernel

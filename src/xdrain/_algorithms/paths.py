@@ -48,18 +48,22 @@ class AlongPaths(ABC):
         forest = Forest.of_tile(box, np.ascontiguousarray(inner), self.junctions)
         return forest, nodes.reshape(-1, *nodes.shape[2:])
 
+    def _summary(self, forest: Forest, nodes: Array) -> tuple[Links, Array]:
+        values = self.reduce(forest, nodes)
+        return forest.links(), values
+
     def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:
         if box.is_whole:
             return None, tiles
         forest, nodes = self._tile(box, tiles)
-        return (forest.links(), self.reduce(forest, nodes)), tiles
+        return self._summary(forest, nodes), tiles
 
     def merge(self, box: Box, summaries: Sequence[Any]) -> tuple[Any, Any]:
         links, values = zip(*summaries, strict=True)
         cells = Union([part.ids for part in links])
         joined = Links(cells.ids, cells.gather([part.targets for part in links]))
         forest, nodes = Forest.of_links(box, joined, self.junctions), cells.gather(values)
-        return (forest.links(), self.reduce(forest, nodes)), (forest, nodes, cells.parts)
+        return self._summary(forest, nodes), (forest, nodes, cells.parts)
 
     def descend(self, parts: Sequence[Box], state: Any, answer: Any) -> list[Array]:
         forest, nodes, places = state

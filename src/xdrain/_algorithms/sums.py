@@ -5,13 +5,13 @@ bits for the sum to grow in. A fourth word counts missing weights.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from xdrain._algorithms.compass import NODATA
+from xdrain._algorithms.extremes import Range
 from xdrain._algorithms.fold import Fold
 from xdrain._algorithms.forest import Forest
 from xdrain._algorithms.jit import kernel
@@ -21,31 +21,17 @@ _WORD = 2.0**64
 _0, _1 = np.uint64(0), np.uint64(1)
 
 
-@dataclass(frozen=True)
-class Largest:
-    """A sweep that gives each tile back, with the largest magnitude of its whole slice."""
+def with_bound(weights: Array, limits: Range) -> tuple[Array, float]:
+    """Pair a tile with the largest magnitude of its slice."""
+    return weights, float(np.abs(np.nan_to_num(limits)).max())
 
-    def summarise(self, box: Box, *tiles: Any) -> tuple[float, Any]:
-        (tile,) = tiles
-        largest = float(np.fmax.reduce(np.abs(tile), axis=None, initial=0))
-        return largest, (tile, largest)
 
-    def merge(self, box: Box, summaries: Sequence[float]) -> tuple[float, float]:
-        return max(summaries), max(summaries)
+def weights_of(box: Box, pair: tuple[Array, float]) -> Array:
+    return pair[0]
 
-    def descend(self, parts: Sequence[Box], state: float, answer: float | None) -> list[float]:
-        return [state if answer is None else answer] * len(parts)
 
-    def finish(self, box: Box, state: Any, answer: float | None) -> Any:
-        return state if answer is None else (state[0], answer)
-
-    @staticmethod
-    def values(box: Box, result: Any) -> Array:
-        return result[0]
-
-    @staticmethod
-    def bound(box: Box, result: Any) -> Array:
-        return np.broadcast_to(result[1], box.shape)
+def bound_of(box: Box, pair: tuple[Array, float]) -> Array:
+    return np.broadcast_to(pair[1], box.shape)
 
 
 @dataclass(frozen=True)

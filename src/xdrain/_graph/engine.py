@@ -20,7 +20,7 @@ from dask.tokenize import tokenize
 
 from xdrain._algorithms.tiles import Array, Box, Sweep
 from xdrain._graph import halos
-from xdrain._graph.feeds import WAITING, Feed, Index, Key
+from xdrain._graph.feeds import WAITING, Feed, Index, Key, rows_fit
 from xdrain._graph.parking import Parking, fetch, release_on_error
 from xdrain._graph.running import boxed, for_each
 from xdrain._graph.tiling import Chunks
@@ -69,6 +69,43 @@ class Engine:
         graph = _Graph(self, label, function, inputs, halo)
         return graph.array(
             label, dtype, lambda key, i: Task(key, function, graph.box(i), *graph.read(i, "map"))
+        )
+
+    def stencil(
+        self,
+        label: str,
+        function: Callable[..., Array],
+        z: Cells,
+        extra: Any,
+        dtype: Any,
+        halo: int,
+    ) -> Cells:
+        """As `map`, by ``map_overlap``, of floats and of None or a `PerTile` that goes by rows.
+
+        That holds three rows of tiles, needs tiles as thick as the halo, and would hold the
+        results of a sweep whole. Where it does not serve, the tiles exchange strips.
+        """
+        if not (
+            isinstance(z, da.Array)
+            and rows_fit(z)
+            and min(map(min, z.chunks[-2:])) >= halo
+            and not Feed(z, {}, repeat=False).waits_for((0,) * z.ndim)
+        ):
+            return self.map(label, function, z, extra, dtype=dtype, halo=halo)
+        layout = _Layout(z.chunks)
+        rows = [extra and extra.function(layout.box((i, 0))) for i in range(z.numblocks[-2])]
+        axes = z.ndim - 2, z.ndim - 1
+        return da.map_overlap(
+            _overlapped,
+            z,
+            depth=dict.fromkeys(axes, halo),
+            boundary=dict.fromkeys(axes, np.nan),
+            trim=False,
+            allow_rechunk=False,
+            chunks=z.chunks,
+            meta=np.empty((0,) * z.ndim, dtype),
+            name=f"{label}-{tokenize(function, z, extra)}",
+            work=partial(_in_row, function, layout, rows),
         )
 
     def collect(
@@ -355,6 +392,14 @@ class _Tree:
         if graph.evict:
             return result
         return graph.add(graph.key("finish", *index), graph.parking.park, result)
+
+
+def _in_row(function: Any, layout: _Layout, rows: list[Any], index: Index, tile: Array) -> Array:
+    return function(layout.box(index), tile, rows[index[-2]])
+
+
+def _overlapped(block: Array, work: Any, block_id: Index) -> Array:
+    return work(block_id, _plane(block))[(None,) * (block.ndim - 2)]
 
 
 def _first(value: Any, *gates: Any) -> Any:

@@ -7,10 +7,11 @@ import click
 
 import xdrain
 from xdrain.cli.route import route
+from xdrain.cli.terrain import terrain
 
 
 @click.group(
-    commands=[route],
+    commands=[route, terrain],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(xdrain.__version__)

@@ -104,10 +104,17 @@ def route(
             if vectors:
                 layers = _layers(stored, threshold, points)
             results = {name: _DERIVED.get(name, lambda net: net)(net)[name] for name in products}
-            run.write(xr.Dataset(results))
+            run.write(xr.Dataset(results), _panels(products))
         if vectors:
             write_geopackage(layers, vectors)
             run.report(layers, vectors)
+
+
+def _panels(products: list[str]) -> list[str | None]:
+    """Choose what to draw. None is the elevation with its streams, which stands for the rest."""
+    if "elevation" not in products or {"streams", "stream_order"}.isdisjoint(products):
+        return [name for name in products if name != "flow_direction"] or ["flow_direction"]
+    return [None, *(name for name in products if name not in (*_ROUTED, "stream_order"))]
 
 
 @contextmanager

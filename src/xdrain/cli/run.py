@@ -1,7 +1,7 @@
 """What the commands share: reading a DEM, choosing a scheduler, and writing the results."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +12,9 @@ from dask.system import CPU_COUNT
 from rasterio.crs import CRS
 
 import xdrain
+from xdrain._extras import require
 from xdrain.io.opening import expand
-from xdrain.io.outputs import refuse_existing, refuse_inputs, resolved
+from xdrain.io.outputs import refuse_existing, refuse_inputs, replacing, resolved
 from xdrain.io.sources import shown
 
 _SYNTHETIC = "synthetic:"
@@ -30,6 +31,7 @@ _OPTIONS = [
         metavar="CRS",
         help="The CRS of DEM, such as EPSG:4326, in place of any that it declares.",
     ),
+    click.option("--plot", metavar="FILE.png", help="Also draw a map."),
     click.option("--tile-size", type=COUNT, metavar="CELLS", help="Cells a side."),
     click.option(
         "--cache",
@@ -78,6 +80,7 @@ class Run:
     variable: str | None
     nodata: float | None
     crs: CRS | None
+    plot: str | None
     tile_size: int | None
     cache: Any
     scratch_dir: str | None
@@ -92,6 +95,10 @@ class Run:
             raise click.UsageError("give both DEM and OUT")
         if self.workers and self.scheduler:
             raise click.UsageError("give --workers or --scheduler, not both")
+        if self.plot:
+            require("matplotlib")
+            if not self.plot.lower().endswith((".png", ".jpg", ".jpeg", ".pdf", ".svg")):
+                raise click.UsageError("--plot must end in .png, .jpg, .pdf or .svg")
 
     @property
     def out(self) -> str:
@@ -102,7 +109,7 @@ class Run:
         self, inputs: Iterable[str | None] = (), outputs: Iterable[str | None] = ()
     ) -> Iterator[xr.DataArray]:
         """Check OUT and further ``outputs``, and open the DEM, with the options in force."""
-        sources, files = self.paths[:-1], list(filter(None, outputs))
+        sources, files = self.paths[:-1], list(filter(None, (*outputs, self.plot)))
         synthetic = len(sources) == 1 and sources[0].startswith(_SYNTHETIC)
         read = [*filter(None, inputs), *([] if synthetic else expand(sources))]
         for output in (self.out, *files):
@@ -146,11 +153,28 @@ class Run:
             silence_logs=logging.CRITICAL,  # A failure is reported once, by `main`.
         )
 
-    def write(self, result: xr.Dataset) -> None:
+    def write(self, result: xr.Dataset, panels: Sequence[str | None]) -> None:
+        """Write OUT and, from what is then stored, any map, with a panel for each variable."""
         xdrain.to_zarr(
             result, self.out, self.resume, overwrite=self.overwrite, progress=not self.quiet
         )
         self.report(result, self.out)
+        if self.plot:
+            self._draw(
+                xr.open_zarr(self.out, mask_and_scale=False)[list(result)], panels, self.plot
+            )
+
+    def _draw(self, stored: xr.Dataset, panels: Sequence[str | None], path: str) -> None:
+        across = min(len(panels), 3)
+        down, side = -(-len(panels) // across), 9 if len(panels) == 1 else 6
+        tall = min(max(stored.rio.height / stored.rio.width, 0.4), 1.4)
+        size = side * across / max(tall, 1) ** 0.5, side * down * (0.8 * min(tall, 1.2) + 0.08)
+        figure = require("matplotlib.figure").Figure(size, dpi=130, layout="constrained")
+        for i, name in enumerate(panels):
+            xdrain.plot(stored, figure.add_subplot(down, across, i + 1), variable=name)
+        with replacing(path) as draft:
+            figure.savefig(draft)
+        self.report(["a map"], path)
 
     def report(self, names: Iterable[Any], path: str) -> None:
         if not self.quiet:

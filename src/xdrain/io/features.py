@@ -2,13 +2,16 @@
 
 import csv
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from xdrain._extras import require
 from xdrain.io.outputs import replacing
 
 _TABLES = (".csv", ".tsv", ".txt")
+#: How many lines of titles and notes may stand above the names of the columns.
+_PREAMBLE = 200
 #: Names of the columns of coordinates, and whether they are WGS 84 or in the raster's CRS.
 _COLUMNS = (
     (("x", "easting"), ("y", "northing"), False),
@@ -28,26 +31,33 @@ def read_features(path: str) -> Any:
 
 
 def read_points(path: str, crs: Any) -> Any:
-    """Read a vector file, or a table whose first row names its columns."""
+    """Read a vector file, or a table with named columns of coordinates."""
     if not path.lower().endswith(_TABLES):
         return read_features(path)
     geopandas = require("geopandas")
-    table = _read_table(path)
-    names = {str(name).lower(): name for name in table.columns}
+    table, (x, y, degrees) = _read_table(path)
+    xy = _numbers(path, table[x]), _numbers(path, table[y])
+    points = geopandas.points_from_xy(*xy, crs="EPSG:4326" if degrees else crs)
+    return geopandas.GeoDataFrame(table.reset_index(drop=True), geometry=points)
+
+
+def _axes(names: list[str]) -> tuple[str, str, bool] | None:
     for across, along, degrees in _COLUMNS:
-        x, y = ([names[name] for name in axis if name in names] for axis in (across, along))
+        x, y = ([name for name in names if name.lower() in axis] for axis in (across, along))
         if x and y:
-            xy = [_numbers(path, table[name]) for name in (x[0], y[0])]
-            points = geopandas.points_from_xy(*xy, crs="EPSG:4326" if degrees else crs)
-            return geopandas.GeoDataFrame(table.reset_index(drop=True), geometry=points)
-    raise ValueError(
-        f"the first row of {path} must name the columns x and y, or lon and lat. "
-        f"It has: {', '.join(map(str, table.columns))}"
-    )
+            return x[0], y[0], degrees
+    return None
 
 
-def _read_table(path: str) -> Any:
-    """Return a table of text, so that an id such as 00123 stays as it is, indexed by line."""
+def _rows(lines: list[str], start: int) -> Iterator[tuple[int, list[str]]]:
+    """Yield numbered rows, split by the separator of the line at ``start``."""
+    separator = max(",;\t|", key=lines[start].count)
+    reader = csv.reader(islice(lines, start, None), delimiter=separator, skipinitialspace=True)
+    return ((start + reader.line_num, [cell.strip() for cell in row]) for row in reader)
+
+
+def _read_table(path: str) -> tuple[Any, tuple[str, str, bool]]:
+    """Return text, so that an id such as 00123 stays as it is, indexed by line, and its axes."""
     import pandas
 
     try:
@@ -55,21 +65,23 @@ def _read_table(path: str) -> Any:
             lines = file.readlines()
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8: save it as CSV UTF-8") from None
-    header = next((line for line in lines if line.strip(" \t\r\n,;")), "")
-    reader = csv.reader(lines, delimiter=max(",;\t|", key=header.count), skipinitialspace=True)
-    numbered = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    rows = {line: row for line, row in numbered if any(row)}
-    names = rows.pop(min(rows)) if rows else []
-    while names and not names[-1]:
+    for start in range(min(len(lines), _PREAMBLE)):
+        rows = _rows(lines, start)
+        if axes := _axes(names := next(rows)[1]):
+            break
+    else:
+        raise ValueError(f"a row of {path} must name the columns x and y, or lon and lat")
+    while not names[-1]:
         names.pop()
-    for line, row in rows.items():
-        if any(row[len(names) :]) and len(names) > 1:
-            raise ValueError(f"line {line} of {path} has more values than the first row has names")
-    cells = [(row + [""] * len(names))[: len(names)] for row in rows.values()]
-    table = pandas.DataFrame(cells, index=list(rows), columns=names)
     if len(set(map(str.lower, names))) < len(names):
         raise ValueError(f"two columns of {path} have the same name")
-    return table
+    table = {}
+    for line, row in rows:
+        if any(row[len(names) :]):
+            raise ValueError(f"line {line} of {path} has more values than there are columns")
+        if any(row):
+            table[line] = (row + [""] * len(names))[: len(names)]
+    return pandas.DataFrame(list(table.values()), list(table), names), axes
 
 
 def _numbers(path: str, column: Any) -> list[float]:

@@ -1,0 +1,63 @@
+"""Lakes and seas, as spill levels of a changed surface."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xdrain._algorithms.cells import Heights
+from xdrain._algorithms.spill import Fill
+from xdrain._algorithms.tiles import Array, Box
+
+#: Higher than any ground, and lower than what counts as nodata.
+_WALL = 1e29
+
+
+@dataclass(frozen=True)
+class _Flood(Fill):
+    """Spill levels of floats in which nodata is a hollow like any other."""
+
+    heights: Heights = Heights.trusted()  # noqa: RUF009
+    nodata_drains: bool = False
+
+    def _result(self, stored: Array, z: Array, surface: Array) -> Array:
+        return surface
+
+
+@dataclass(frozen=True)
+class LakeLevels(_Flood):
+    """The inputs are heights, and a level for each lake cell: infinity for that of its shore.
+
+    As a bottomless pit whose shore is all outlets, a lake fills to the lowest cell of that shore.
+    """
+
+    edge_drains: bool = False
+
+    def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:
+        z, levels = tiles
+        z, lake = with_levels(box, z, levels), levels == np.inf
+        ground = np.where(lake, np.nan, np.nan_to_num(z, nan=_WALL))
+        summary, state = super().summarise(box, ground, ~lake)
+        return summary, (state, np.isnan(z))
+
+    def finish(self, box: Box, state: Any, answer: Any) -> Array:
+        z = super().finish(box, state[0], answer)
+        z[state[1]] = np.nan
+        if (shoreless := z > _WALL / 2).any():
+            raise ValueError(
+                f"the lake at {box.place(int(shoreless.argmax()))} has no shore on the grid. "
+                "Give its level"
+            )
+        return z
+
+
+def with_levels(box: Box, z: Array, levels: Array) -> Array:
+    return np.where(np.isfinite(levels) & (z == z), levels, z).astype(z.dtype)
+
+
+def moved(sign: int, box: Box, z: Array, amounts: Array) -> Array:
+    return np.where(amounts == amounts, z + sign * amounts, z).astype(z.dtype)
+
+
+def where_true(value: float, box: Box, mask: Array) -> Array:
+    return np.where(mask, value, np.nan)

@@ -1,0 +1,65 @@
+"""Maps."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from calls import CALLS
+from helpers import assert_cells, counted, directions, raster
+
+import xdrain
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def pixels(ax, layer=0):
+    return np.asarray(ax.images[layer].get_array())
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_every_result_has_a_map(call):
+    dem = xdrain.synthetic_dem((60, 80)).compute()
+    dem[:9, :9] = np.nan
+    ax = call(dem).hydro.plot()
+    assert pixels(ax).shape == (60, 80, 4)
+    assert len(np.unique(pixels(ax).reshape(-1, 4), axis=0)) > 1
+    assert ax.get_title()
+
+
+@pytest.mark.parametrize("name", ["elevation", "flow_accumulation", "basins"])
+def test_a_large_raster_is_coarsened_tile_by_tile(name):
+    array = xdrain.synthetic_dem((1500, 1700)).compute().hydro.route().hydro.basins()[name]
+    lazy, reads = counted(array[::-1], (500, 425))
+    tiled = pixels(lazy.hydro.plot(tile_size=(500, 425)))
+    assert set(reads.values()) == {1}
+    assert max(tiled.shape) < 1000
+    np.testing.assert_allclose(tiled, pixels(array.hydro.plot()), atol=0.01)
+
+
+def test_a_thin_river_survives_to_the_screen():
+    codes = np.full((3000, 3000), 255, np.uint8)
+    codes[:, 1234] = 4
+    ax = directions(codes).hydro.flow_accumulation().hydro.streams(1).hydro.plot()
+    assert pixels(ax)[..., 3].any(axis=1).all()
+    ax.figure.canvas.draw()
+    room = ax.get_window_extent()
+    assert room.width >= pixels(ax).shape[1]
+    assert room.height >= pixels(ax).shape[0]
+
+
+def test_north_is_up_and_labels_differ():
+    labels = raster([[1, 2], [3, 0]], xdrain_product="basins")
+    image = pixels(labels[::-1].hydro.plot())
+    assert_cells(image[..., 3], [[1, 1], [1, 0]])
+    assert len({tuple(colour) for colour in image.reshape(-1, 4)}) == 4
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+@pytest.mark.parametrize("product", ["elevation", "flow_accumulation", "stream_order", "tpi"])
+def test_a_blank_raster_and_a_name_that_looks_like_mathematics(value, product):
+    ax = raster(np.full((1, 3), value), xdrain_product=product, long_name=r"$\oops$").hydro.plot()
+    ax.figure.canvas.draw()
+    assert ax.get_title() == r"$\oops$"
