@@ -29,11 +29,25 @@ RACES = [
     ("tiled", "pyflwdir", "chain", 5, ALL),
     ("tiled", "overflow", "chain", 20, ALL),
     ("tiled", "grass", "chain", None, ALL),
+    ("tiled", "xrspatial", "chain", None, ("gabon",)),
     ("fill", "richdem", "fill", 6, ALL),
     ("accumulation", "pyflwdir", "accumulation", 3, TWO),
     ("basins", "pyflwdir", "basins", 1, TWO),
     ("order", "pyflwdir", "order", 1, TWO),
     ("hand", "pyflwdir", "hand", 1, TWO),
+    *(
+        (call + how, peer, call + how, target, ("fractal",))
+        for call in ("slope", "hillshade")
+        for how, peer, target in (
+            ("", "xrspatial", 1.5),
+            ("-dask", "xrspatial", 1.5),
+            ("", "gdaldem", 3),
+        )
+    ),
+    ("epsilon", "richdem", "epsilon", 2, TWO),
+    ("dinf", "pysheds", "dinf", 1, ("fractal",)),
+    ("mfd", "pysheds", "mfd", 1, ("fractal",)),
+    ("breach", "overflow", "breach", 1, TWO),
 ]
 
 
@@ -52,7 +66,11 @@ def close(tolerance, share=1.0):
 CHECKS = {
     **dict.fromkeys(("filled", "counts", "labels", "order"), close({"rtol": 0, "atol": 0})),
     "largest": close({"rtol": 0.1}),
-    "hand": close({"atol": 1e-3}),
+    **dict.fromkeys(("hand", "tilted"), close({"atol": 1e-3})),
+    "slope": close({"atol": 1e-2}),
+    "hillshade": close({"atol": 2}, share=0.99),
+    "spread": close({"rtol": 1e-3}, share=0.99),
+    "untouched": close({"atol": 0}, share=0.75),
 }
 
 

@@ -178,13 +178,18 @@ def richdem_fill(dem):
     return run
 
 
-@contender
-def overflow_chain(dem):
+def import_overflow():
     import overflow
     from osgeo import gdal
 
     if not hasattr(gdal.Dataset, "Close"):  # GDAL before 3.8.
         gdal.Dataset.Close = gdal.Dataset.FlushCache
+    return overflow
+
+
+@contender
+def overflow_chain(dem):
+    overflow = import_overflow()
     source, (filled, codes, counts) = dem.float32_file, map(dem.file, ("f.tif", "d.tif", "a.tif"))
 
     def run():
@@ -217,6 +222,164 @@ def grass_chain(dem):
     def run():
         module("r.watershed -s -a elevation=dem accumulation=counts drainage=codes")
         return answers
+
+    return run
+
+
+def in_memory(call):
+    return lambda dem: lambda: {call: getattr(dem.array.hydro, call)()}
+
+
+def on_dask(call):
+    def prepare(dem):
+        lazy = dem.array.chunk(2048)
+        return lambda: {call: getattr(lazy.hydro, call)().values}
+
+    return prepare
+
+
+def xrspatial(call, chunks):
+    def prepare(dem):
+        import xarray as xr
+        import xrspatial
+
+        array = xr.DataArray(
+            dem.z, dims=("y", "x"), attrs={"res": (dem.transform.a, -dem.transform.e)}
+        )
+        array = array.chunk(chunks) if chunks else array
+        options = (
+            {"azimuth": 225, "angle_altitude": 45} if call == "hillshade" else {}
+        )  # Its y is down.
+
+        def run():
+            values = getattr(xrspatial, call)(array, **options).values
+            return lambda: {call: 1 + 254 * values if call == "hillshade" else values}
+
+        return run
+
+    return prepare
+
+
+def gdaldem(call):
+    """gdaldem's routine, from memory to memory: no start-up, reading or writing is counted."""
+
+    def prepare(dem):
+        from osgeo import gdal
+
+        source = gdal.Translate("", dem.path, format="MEM")
+
+        def run():
+            result = gdal.DEMProcessing("", source, call, format="MEM")
+            return lambda: {
+                call: np.pad(result.ReadAsArray()[1:-1, 1:-1] * 1.0, 1, constant_values=np.nan)
+            }
+
+        return run
+
+    return prepare
+
+
+for measure in ("slope", "hillshade"):
+    CONTENDERS["xdrain", measure] = in_memory(measure)
+    CONTENDERS["xrspatial", measure] = xrspatial(measure, None)
+    CONTENDERS["xdrain", f"{measure}-dask"] = on_dask(measure)
+    CONTENDERS["xrspatial", f"{measure}-dask"] = xrspatial(measure, 2048)
+    CONTENDERS["gdaldem", measure] = gdaldem(measure)
+
+
+@contender
+def xrspatial_chain(dem):
+    """On dask, from an array in memory to arrays in memory."""
+    import dask
+    import xarray as xr
+    from xrspatial import hydro
+
+    array = xr.DataArray(dem.z, dims=("y", "x"), attrs={"res": (1, 1)}).chunk(1024)
+
+    def run():
+        filled = hydro.fill_d8(array)
+        counts = hydro.flow_accumulation_d8(hydro.flow_direction_d8(filled))
+        return {"filled": dask.compute(filled, counts)[0]}  # Its flats stay undrained.
+
+    return run
+
+
+@contender
+def xdrain_epsilon(dem):
+    return lambda: {"tilted": dem.array.hydro.fill_depressions(1e-9)}
+
+
+@contender
+def richdem_epsilon(dem):
+    import richdem
+
+    def run():
+        z = richdem.rdarray(
+            dem.z.astype(float), no_data=-9999, geotransform=dem.transform.to_gdal()
+        )
+        richdem.FillDepressions(z, epsilon=True, in_place=True)
+        return {"tilted": z}
+
+    return run
+
+
+def xdrain_spread(method):
+    def prepare(dem):
+        directions = dem.array.hydro.fill_depressions(1e-6).hydro.flow_direction(method)
+        directions[..., [0, -1], :] = directions[..., [0, -1]] = np.nan  # As pysheds needs.
+        np.save(f"{dem.path}.{method}.npy", directions)
+        return lambda: {"spread": directions.hydro.flow_accumulation()}
+
+    return prepare
+
+
+def pysheds_spread(method):
+    """It is given the directions that xdrain found."""
+
+    def prepare(dem):
+        np.in1d = lambda a, b: np.isin(a, b).ravel()  # noqa: NPY201  (pysheds needs it)
+        from pysheds.grid import Grid
+        from pysheds.sview import MultiRaster, Raster, ViewFinder
+
+        values = np.load(f"{dem.path}.{method}.npy").astype(float)
+        if method == "mfd":
+            values = values[[2, 1, 0, 7, 6, 5, 4, 3]]  # Clockwise from north.
+        flat, full = (ViewFinder(shape=a.shape, nodata=np.float64(np.nan)) for a in (dem.z, values))
+        grid, directions = Grid(flat), (MultiRaster if method == "mfd" else Raster)(values, full)
+
+        def run():
+            sums = np.array(grid.accumulation(directions, routing=method), copy=None)
+            return lambda: {"spread": np.pad(sums[1:-1, 1:-1], 1, constant_values=np.nan)}
+
+        return run
+
+    return prepare
+
+
+for routing in ("dinf", "mfd"):
+    CONTENDERS["xdrain", routing] = xdrain_spread(routing)
+    CONTENDERS["pysheds", routing] = pysheds_spread(routing)
+
+
+@contender
+def xdrain_breach(dem):
+    import xdrain
+
+    def run():
+        z = xdrain.open_dem(dem.path).hydro.breach_depressions(50, engine="in_memory")
+        return lambda: {"untouched": z == dem.z}
+
+    return run
+
+
+@contender
+def overflow_breach(dem):
+    """Its cuts alone are timed. xdrain's time includes filling what is left."""
+    overflow, source = import_overflow(), dem.float32_file
+
+    def run():
+        overflow.breach(source, dem.file("b.tif"), search_radius=50)
+        return lambda: {"untouched": dem.read("b.tif") == dem.z}
 
     return run
 

@@ -3,6 +3,7 @@
 Heights are float64 with NaN for nodata.
 """
 
+import heapq
 import math
 from collections import deque
 from itertools import pairwise
@@ -192,3 +193,56 @@ def links(codes):
         return label(codes, next(ends, cells[-1]))
 
     return per_cell(codes, of, 0)
+
+
+def tilted(z, codes, epsilon):
+    out = z.copy()
+    for cells in sorted(paths(codes).values(), key=len):
+        if len(cells) > 1:
+            out[cells[0]] = max(z[cells[0]], out[cells[1]] + epsilon)
+    return out
+
+
+def sea(z, level, seeds=None):
+    low = ~(z > level)
+    start = np.pad(np.zeros(np.maximum(np.subtract(z.shape, 2), 0), bool), 1, constant_values=True)
+    start = start[: z.shape[0], : z.shape[1]] if seeds is None else seeds
+    return ndimage.binary_propagation(start & low, EIGHT, low)
+
+
+def breached(z, reach, sinks=None):
+    """Before the fill. Sources start in the order of a flood from a floor's first cell."""
+    ends, out = outlets(z, sinks), z.copy()
+    labels, count = ndimage.label((d8(z, sinks=sinks) == 0) & ~ends, EIGHT)
+    for floor in (labels == i + 1 for i in range(count)):
+        cells = list(map(tuple, np.argwhere(floor)))
+        wide = np.ptp(cells, axis=0).max() >= reach
+        while cells:
+            part = [cells.pop(0)]
+            for row, col in part:
+                for cell in [c for c in cells if max(abs(c[0] - row), abs(c[1] - col)) == 1]:
+                    if not wide or (cell[0] // reach, cell[1] // reach) == (
+                        row // reach,
+                        col // reach,
+                    ):
+                        part.append(cell)
+                        cells.remove(cell)
+            for cell in cheapest_path(z, part, reach, ends):
+                out[cell] = min(out[cell], z[part[0]])
+    return out
+
+
+def cheapest_path(z, sources, reach, ends):
+    level, low, high = z[sources[0]], np.min(sources, 0) - reach, np.max(sources, 0) + reach
+    queue, seen = [(0, i, [cell]) for i, cell in enumerate(sources)], set(sources)
+    while queue:
+        cost, _, cells = heapq.heappop(queue)
+        if ends[cells[-1]]:
+            return cells
+        for _, cell in around(cells[-1]):
+            if cell not in seen and (low <= cell).all() and (cell <= high).all():
+                if z[cell] < level:
+                    return cells
+                seen.add(cell)
+                heapq.heappush(queue, (cost + (z[cell] - level), len(seen), [*cells, cell]))
+    return []

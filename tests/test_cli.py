@@ -206,3 +206,26 @@ def test_terrain_and_pictures(dem):
     assert main(["route", *common, "--threshold", "20"]) == 0
     assert Path("map.png").read_bytes() != first
     assert first.startswith(b"\x89PNG")
+
+
+def test_conditioning(dem):
+    sinks = (dem * 0).fillna(0).astype("uint8").drop_encoding()
+    sinks[30, 30] = 1
+    sinks.rio.to_raster("sinks.tif")
+    level = str(float(dem.quantile(0.1)))
+    options = [
+        "--mask-sea",
+        "--sea-level",
+        level,
+        "--breach",
+        "--max-distance",
+        "9",
+        "--sinks",
+        "sinks.tif",
+    ]
+    assert main([*ROUTE, *options, "--products", "twi,elevation"]) == 0
+    net = (
+        dem.hydro.mask_sea(float(level)).hydro.breach_depressions(9, sinks).hydro.route(sinks=sinks)
+    )
+    assert net.elevation.isnull().sum() > 100
+    assert_cells(xr.open_zarr("out.zarr").twi, net.hydro.twi().twi)

@@ -19,11 +19,11 @@ def pixels(ax, layer=0):
     return np.asarray(ax.images[layer].get_array())
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_every_result_has_a_map(call):
+@pytest.mark.parametrize("name", [name for name in CALLS if "mfd" not in name])
+def test_every_result_has_a_map(name):
     dem = xdrain.synthetic_dem((60, 80)).compute()
     dem[:9, :9] = np.nan
-    ax = call(dem).hydro.plot()
+    ax = CALLS[name](dem).hydro.plot()
     assert pixels(ax).shape == (60, 80, 4)
     assert len(np.unique(pixels(ax).reshape(-1, 4), axis=0)) > 1
     assert ax.get_title()

@@ -8,6 +8,7 @@ import xarray as xr
 from helpers import assert_cells, assert_same
 
 import xdrain
+from xdrain._grid import Grid
 
 DEMS = [
     "coello/coello-dem-4000.tif",
@@ -124,3 +125,35 @@ def test_europes_ldd(data, options):
     assert_cells(ldd.flow_accumulation, np.maximum(theirs.upstream_area(), 0))
     assert ldd.upstream_area.max() == ldd.flow_accumulation.max() * 25e6
     assert "LAEA Europe" in ldd.upstream_area.rio.crs.to_wkt()
+
+
+def test_dinf_is_taudems(eno):
+    sloping = eno("sd8").values > 0
+    ours = eno("fel").hydro.flow_direction("dinf", tile_size=300).values[sloping]
+    assert np.abs((ours - eno("ang").values[sloping] + np.pi) % (2 * np.pi) - np.pi).max() < 6e-4
+    angles, theirs = eno("ang").hydro.as_flow_direction("dinf"), eno("sca").values
+    widths = np.broadcast_to(Grid.of(angles).cell_sizes.dx[:, None], angles.shape)
+    sums = angles.hydro.flow_accumulation(widths).values
+    assert (theirs > 0).sum() > 500_000
+    np.testing.assert_allclose(sums[theirs > 0], theirs[theirs > 0], rtol=1.4e-4)
+
+
+def test_no_river_crosses_the_masked_sea(data):
+    dem = xdrain.open_dem(data / "srtm/N57E011.hgt", tile_size=500)
+    net = dem.hydro.mask_sea(tile_size=500).hydro.route(100, tile_size=500).compute()
+    sea = oracles.sea(dem.values, 0)
+    assert 0.84 < sea.mean() < 0.88
+    assert not net.flow_accumulation.values[sea].any()
+    assert (
+        net.flow_accumulation.values[oracles.last_cells(net.flow_direction.values)].sum()
+        == (~sea).sum()
+    )
+    assert dem.hydro.route(100).streams.values[sea].any()
+
+
+def test_breaching_the_pyrenees(data):
+    dem = xdrain.open_dem(data / "srtm/pyrenees_N41-42E001_3s.tif").compute()
+    breached = dem.hydro.breach_depressions()
+    assert_same(dem.hydro.breach_depressions(engine="tiled", tile_size=700), breached)
+    assert_cells(breached.hydro.fill_depressions(), breached)
+    assert (breached > dem).sum() < (dem.hydro.fill_depressions() > dem).sum() / 5

@@ -5,13 +5,13 @@ from importlib.metadata import version
 from xdrain import accessor  # noqa: F401
 from xdrain._options import set_options
 from xdrain.burning import burn_buildings, burn_streams, hydroflatten
-from xdrain.conditioning import depression_depth, fill_depressions
+from xdrain.conditioning import breach_depressions, depression_depth, fill_depressions, mask_sea
 from xdrain.directions import as_flow_direction, to_encoding
 from xdrain.io.opening import open_dem
 from xdrain.io.zarr_store import to_zarr
 from xdrain.network import basins, flow_length, hand, stream_links, stream_order, watershed
 from xdrain.plotting import plot
-from xdrain.routing import flow_accumulation, flow_direction, route, streams, upstream_area
+from xdrain.routing import flow_accumulation, flow_direction, route, streams, twi, upstream_area
 from xdrain.scheduling import after
 from xdrain.synthetic import synthetic_dem
 from xdrain.terrain import (
@@ -35,6 +35,7 @@ __all__ = [
     "as_flow_direction",
     "aspect",
     "basins",
+    "breach_depressions",
     "burn_buildings",
     "burn_streams",
     "color_relief",
@@ -47,6 +48,7 @@ __all__ = [
     "hand",
     "hillshade",
     "hydroflatten",
+    "mask_sea",
     "open_dem",
     "openness",
     "plot",
@@ -66,6 +68,7 @@ __all__ = [
     "to_zarr",
     "tpi",
     "tri",
+    "twi",
     "upstream_area",
     "watershed",
 ]

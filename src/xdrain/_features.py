@@ -1,7 +1,8 @@
 """Bring points and other features onto a raster's grid, and geometries back from it."""
 
 import threading
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from xdrain._algorithms.tiles import Array, Box
 from xdrain._extras import require
 from xdrain._graph.engine import PerTile
 from xdrain._grid import Grid
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+Points: TypeAlias = "Sequence[Sequence[float]] | Sequence[float] | GeoDataFrame"
 
 #: rasterio's `shapes` changes the process's warning filters as it runs.
 GDAL_LOCK = threading.Lock()
@@ -83,17 +89,18 @@ def extent(grid: Grid) -> str:
     return f"x from {left:.10g} to {right:.10g}, y from {bottom:.10g} to {top:.10g}"
 
 
-def cells_under(points: Any, grid: Grid, what: str) -> Array:
-    """Return the id of the cell that holds each point."""
+def cells_under(points: Any, grid: Grid, what: str, strict: bool = True) -> Array:
+    """Return the id of the cell that holds each point. If not ``strict``, skip those outside."""
     xy = coordinates(points, grid, what)
     cols, rows = to_cells(xy, grid).T
     height, width = grid.shape
-    for i in np.flatnonzero(~((cols >= 0) & (cols <= width) & (rows >= 0) & (rows <= height)))[:1]:
+    inside = (cols >= 0) & (cols <= width) & (rows >= 0) & (rows <= height)
+    for i in np.flatnonzero(~inside & strict)[:1]:
         raise ValueError(
             f"{what} {i + 1}, at ({xy[i, 0]:.10g}, {xy[i, 1]:.10g}), is off the grid, which has "
             f"{extent(grid)}. Pairs are (x, y), in the raster's CRS"
         )
-    rows, cols = np.minimum(rows, height - 1), np.minimum(cols, width - 1)
+    rows, cols = np.minimum(rows[inside], height - 1), np.minimum(cols[inside], width - 1)
     return rows.astype(np.int64) * width + cols.astype(np.int64)
 
 

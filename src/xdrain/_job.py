@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
 import psutil
 import xarray as xr
+from numpy.typing import NDArray
 
 from xdrain import _metadata as meta
 from xdrain import _variables as variables
@@ -20,6 +21,9 @@ from xdrain._graph.tiling import choose_tiles
 from xdrain._grid import Grid
 from xdrain._options import set_options
 
+Other: TypeAlias = xr.DataArray | NDArray[Any] | Hashable | None
+"""A further raster: an array on the same grid, or the name of a variable of the Dataset."""
+
 #: The most memory that a call needs for each cell when it runs whole.
 WORKING_BYTES = 48
 #: cache="auto" retains rasters of up to this many cells.
@@ -30,9 +34,10 @@ _RETAINED_CELLS = 1 << 25
 ABSENT = object()
 
 
-def fits_in_memory(cells: int) -> bool:
+def fits_in_memory(cells: int, factor: int = 1) -> bool:
     return (
-        cells <= MAX_TILE_CELLS and cells * WORKING_BYTES <= psutil.virtual_memory().available / 2
+        cells <= MAX_TILE_CELLS
+        and cells * factor * WORKING_BYTES <= psutil.virtual_memory().available / 2
     )
 
 
@@ -71,6 +76,11 @@ class Job:
         else:
             self.main = data
         _require_numbers(self.main, "the raster")
+        if self.main.attrs.get(meta.ROUTING) == "mfd":
+            if self.main.sizes.get(meta.NEIGHBOUR) != 8:
+                raise ValueError(f"'mfd' directions need all eight shares along {meta.NEIGHBOUR!r}")
+            self.main, *shares = (self.main.isel({meta.NEIGHBOUR: i}, drop=True) for i in range(8))
+            others = {**{f"share {i + 1}": share for i, share in enumerate(shares)}, **others}
         self.grid = Grid.of(self.main)
         self.inputs: dict[str, tuple[xr.DataArray, Grid]] = {"main": (self.main, self.grid)}
         for role, given in others.items():
@@ -204,9 +214,17 @@ class Job:
         if many := {dim: size for dim, size in self.leading.items() if size > 1}:
             raise ValueError(f"this call takes one 2-D raster, and this one also has {many}")
 
+    @property
+    def routing(self) -> str:
+        return meta.routing_of(self.main, self.grid)
+
     def codes(self) -> Cells:
         """Return the main input as D8 codes."""
-        meta.routing_of(self.main, self.grid)
+        if (routing := self.routing) in meta.DIVERGENT:
+            raise ValueError(
+                f"this call needs one path from each cell, and {routing!r} directions split. "
+                'Use flow_direction("d8") or "rho8"'
+            )
         read = partial(compass.read_codes, meta.storage_of(self.main))
         return self._decoded("main", "codes", read, np.uint8)
 
@@ -243,8 +261,21 @@ class Job:
         result.encoding = {"grid_mapping": self.main.encoding.get("grid_mapping")}
         return result
 
+    def with_channels(self, cells: Cells, dim: str, dtype: Any) -> xr.DataArray:
+        """Wrap cells that each hold several values, and give those a new first dimension."""
+        channels = xr.apply_ufunc(
+            partial(_channels, dtype),
+            self.wrap(cells),
+            output_core_dims=[[dim]],
+            dask="parallelized",
+            output_dtypes=[dtype],
+            dask_gufunc_kwargs={"output_sizes": {dim: cells.itemsize // np.dtype(dtype).itemsize}},
+            keep_attrs=True,
+        )
+        return channels.transpose(dim, ...)
+
     def described(self, cells: Cells, product: meta.Product, **attrs: Any) -> xr.DataArray:
-        sources = [array.name for array, _ in self.inputs.values()]
+        sources = dict.fromkeys(array.name for array, _ in self.inputs.values())
         array = cells if isinstance(cells, xr.DataArray) else self.wrap(cells)
         result = meta.describe(array, product, sources, **attrs)
         result.name = product.name
@@ -283,6 +314,10 @@ class Job:
         if not self.tiled:
             return np.broadcast_to(cells, shape)
         return da.broadcast_to(cells, shape, (*[1] * len(self.leading), *cells.chunks[-2:]))
+
+
+def _channels(dtype: Any, cells: Any) -> Any:
+    return cells[..., None].view(dtype)
 
 
 def _flips(grid: Grid) -> list[slice]:

@@ -27,7 +27,9 @@ ROUTING = "xdrain_routing"
 CELL_SIZE = "xdrain_cell_size"
 #: `Grid.anchor` of the grid that directions were found on.
 ANCHOR = "xdrain_anchor"
-_TAGS = (PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR)
+#: The x and y of the points from which a sea was masked: a JSON list of pairs.
+SEA_SEEDS = "xdrain_sea_seeds"
+_TAGS = (SEA_SEEDS, PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR)
 #: On a store until its last region is written: JSON, with the format and the job's fingerprint.
 UNFINISHED = "xdrain_unfinished"
 
@@ -71,6 +73,7 @@ LINKS = Product("stream_links", "stream link", nodata=0)
 ORDER = Product("stream_order", "stream order", nodata=0)
 HAND = Product("hand", "height above the nearest drainage")
 LENGTH = Product("flow_length", "flow length", "m")
+TWI = Product("twi", "topographic wetness index")
 SLOPE = Product("slope", "slope", "degree")
 ASPECT = Product("aspect", "aspect", "degree")
 HILLSHADE = Product("hillshade", "hillshade", nodata=0)
@@ -190,6 +193,15 @@ def conditioning_of(array: xr.DataArray) -> list[str]:
     return str(array.attrs.get(CONDITIONING, "")).split()
 
 
+def sea_seeds_of(array: xr.DataArray) -> list[list[float]]:
+    return list(json.loads(array.attrs.get(SEA_SEEDS, "[]")))
+
+
+def with_sea_seeds(array: xr.DataArray, seeds: Iterable[Iterable[float]]) -> xr.DataArray:
+    pairs = [*sea_seeds_of(array), *([float(x), float(y)] for x, y in seeds)]
+    return array.assign_attrs({SEA_SEEDS: json.dumps(pairs)})
+
+
 def describe(
     result: xr.DataArray, product: Product, sources: Iterable[Hashable] = (), **attrs: Any
 ) -> xr.DataArray:
@@ -246,7 +258,9 @@ def describe_elevation(
     marker stays declared if one was, since that is what allows -9999 as a height.
     """
     steps = " ".join([*conditioning_of(original), *([step] if step else [])])
-    kept: dict[str, Any] = {key: original.attrs.get(key) for key in ("units", "standard_name")}
+    kept: dict[str, Any] = {
+        key: original.attrs.get(key) for key in ("units", "standard_name", SEA_SEEDS)
+    }
     kept[CONDITIONING] = steps or None
     result = describe(result, ELEVATION, **kept)
     if not (_declared(original.attrs) or _declared(original.encoding)):
@@ -283,6 +297,11 @@ def tidy(data: Raster) -> Raster:
     for variable in variables.values():
         variable.encoding = {k: v for k, v in variable.encoding.items() if k not in _STORAGE_KEYS}
     return data
+
+
+#: The dimension of the eight shares of "mfd" directions, counter-clockwise from east.
+NEIGHBOUR = "neighbour"
+DIVERGENT = ("dinf", "mfd")
 
 
 def direction_tags(grid: Grid, routing: str) -> dict[str, Any]:

@@ -40,6 +40,8 @@ class Hydro:
 
     fill_depressions = _method(conditioning.fill_depressions)
     depression_depth = _method(conditioning.depression_depth)
+    breach_depressions = _method(conditioning.breach_depressions)
+    mask_sea = _method(conditioning.mask_sea)
     burn_streams = _method(burning.burn_streams)
     burn_buildings = _method(burning.burn_buildings)
     hydroflatten = _method(burning.hydroflatten)
@@ -48,6 +50,7 @@ class Hydro:
     flow_direction = _method(routing.flow_direction)
     flow_accumulation = _method(routing.flow_accumulation)
     upstream_area = _method(routing.upstream_area)
+    twi = _method(routing.twi)
     streams = _method(routing.streams)
 
     as_flow_direction = _method(directions.as_flow_direction)

@@ -11,10 +11,9 @@ from xdrain._algorithms import waters
 from xdrain._algorithms.rasterise import draw
 from xdrain._graph.engine import Cells
 from xdrain._grid import Raster
-from xdrain._job import ABSENT, Job
+from xdrain._job import ABSENT, Job, Other
 from xdrain._lineage import recorded
 from xdrain._options import Keywords, check_number
-from xdrain.conditioning import Other
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

@@ -9,6 +9,7 @@ import xarray as xr  # noqa: F401  (for the examples)
 
 from xdrain import _metadata as meta
 from xdrain._algorithms.encodings import Encoding
+from xdrain._algorithms.spreading import read_angles
 from xdrain._grid import Raster
 from xdrain._job import Job
 from xdrain._lineage import recorded
@@ -20,8 +21,10 @@ Codes: TypeAlias = (
 
 
 @recorded
-def as_flow_direction(codes: Raster, encoding: Codes, **options: Unpack[Keywords]) -> Raster:
-    """Import another tool's D8 directions.
+def as_flow_direction(
+    codes: Raster, encoding: Codes | Literal["dinf"], **options: Unpack[Keywords]
+) -> Raster:
+    """Import another tool's flow directions.
 
     An illegal code raises as its tile is read. A loop raises in any call that follows the paths.
 
@@ -31,7 +34,7 @@ def as_flow_direction(codes: Raster, encoding: Codes, **options: Unpack[Keywords
         The other tool's raster, or a Dataset that has it.
     encoding
         The tool's name, or a mapping from "N", "NE" and so on, and perhaps "sink" and "nodata",
-        to codes. It is never guessed.
+        to codes. It is never guessed. "dinf" imports angles as TauDEM writes them.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -40,17 +43,19 @@ def as_flow_direction(codes: Raster, encoding: Codes, **options: Unpack[Keywords
     >>> xr.DataArray([[6, 6, 5]], dims=("y", "x")).hydro.as_flow_direction("ldd").values
     array([[1, 1, 0]], dtype=uint8)
     """
-    scheme = Encoding.of(encoding)
+    scheme = None if encoding == "dinf" else Encoding.of(encoding)
     job = Job(codes, options, meta.FOREIGN_CODES, "flow_direction", "any")
+    routing = "d8" if scheme else "dinf"
     if meta.product_of(job.main) == meta.DIRECTIONS.name:
-        meta.routing_of(job.main, job.grid)
-        if scheme.name != "esri":
-            raise ValueError(
-                "these are xdrain's own directions, in ESRI's codes: use them as they are"
-            )
-    decode = partial(scheme.decode, meta.storage_of_codes(job.main, scheme.codes))
-    cells = job.engine.map("import", decode, job.stored(), dtype=np.uint8)
-    return job.result(cells, meta.DIRECTIONS, **meta.direction_tags(job.grid, "d8"))
+        routing = job.routing
+        if encoding != {"d8": "esri", "rho8": "esri", "dinf": "dinf"}.get(routing):
+            raise ValueError("these are xdrain's own directions: use them as they are")
+    if scheme is None:
+        read = partial(read_angles, meta.storage_of(job.main))
+    else:
+        read = partial(scheme.decode, meta.storage_of_codes(job.main, scheme.codes))
+    cells = job.engine.map("import", read, job.stored(), dtype=np.uint8 if scheme else np.float32)
+    return job.result(cells, meta.DIRECTIONS, **meta.direction_tags(job.grid, routing))
 
 
 @recorded

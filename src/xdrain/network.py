@@ -1,8 +1,7 @@
 """Rasters that follow flow paths: basins, links, orders, lengths and heights above streams."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import xarray as xr
@@ -13,17 +12,12 @@ from xdrain._algorithms.fold import LongestPath, Shreve
 from xdrain._algorithms.paths import AlongPaths, quantum
 from xdrain._algorithms.scan import Basins, Hand, LengthDown, PointWatershed, StreamLinks, Watershed
 from xdrain._algorithms.strahler import Strahler
+from xdrain._features import Points
 from xdrain._graph.engine import Cells
 from xdrain._grid import Raster
-from xdrain._job import ABSENT, Job
+from xdrain._job import ABSENT, Job, Other
 from xdrain._lineage import recorded
 from xdrain._options import Keywords, check_choice
-from xdrain.conditioning import Other
-
-if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-
-Points: TypeAlias = "Sequence[Sequence[float]] | Sequence[float] | GeoDataFrame"
 
 
 def _along(job: Job, operation: AlongPaths, *inputs: Any, dtype: Any = np.int64) -> Cells:

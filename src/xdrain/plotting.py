@@ -84,6 +84,8 @@ def plot(
     job, rivers = _job(data, options)
     grid, product = job.grid, meta.product_of(job.main)
     style = _STYLES.get(product or ("streams" if job.main.dtype == bool else "elevation"), _Style())
+    if job.main.attrs.get(meta.ROUTING) == "mfd":
+        raise ValueError("'mfd' directions have no one bearing to draw: plot their accumulation")
     layers, rules = [job.values(role) for role in job.inputs], [style.rule, "max"]
     if product == meta.COLOURS.name:
         layers, rules = [job.stored()[i : i + 1].astype(np.float32) for i in range(4)], ["mean"] * 4
@@ -192,6 +194,8 @@ def _shade(heights: Array, stretch: float) -> Array:
 
 
 def _bearings(codes: Array, directions: xr.DataArray) -> Array:
+    if directions.attrs.get(meta.ROUTING) == "dinf":
+        return np.where(codes < 0, np.nan, (90 - np.degrees(codes)) % 360)
     bearings = np.full(codes.shape, np.nan)
     for _, code, south, east in DIRECTIONS:
         bearings[codes == code] = math.degrees(math.atan2(east, -south)) % 360

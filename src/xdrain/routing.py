@@ -1,23 +1,27 @@
 """Find where water goes, and how much of it."""
 
 from functools import partial
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import xarray as xr
 
 from xdrain import _metadata as meta
 from xdrain._algorithms.cells import Storage, at_least
+from xdrain._algorithms.divergent import SHARES, DInfinity, Multiple
 from xdrain._algorithms.extremes import WithRange
 from xdrain._algorithms.flats import D8
 from xdrain._algorithms.fold import Count, EqualAreas
+from xdrain._algorithms.spreading import spread
 from xdrain._algorithms.sums import RowAreas, Sum, bound_of, weights_of, with_bound
-from xdrain._graph.engine import Cells, Output
+from xdrain._algorithms.surface import Stencil, wetness
+from xdrain._graph.engine import Cells, Output, whole
 from xdrain._grid import Raster
-from xdrain._job import ABSENT, Job
+from xdrain._job import ABSENT, Job, Other, fits_in_memory
 from xdrain._lineage import recorded
 from xdrain._options import Keywords, Reading, check_choice, check_number
-from xdrain.conditioning import Other, filled
+from xdrain.conditioning import d8, filled
+from xdrain.terrain import z_factor_of
 
 
 @recorded
@@ -65,9 +69,9 @@ def route(
     if job.name is not None:
         raise ValueError("route gives several variables, so it takes no name=: rename them after")
     tags = meta.direction_tags(job.grid, "d8")
-    sizes = job.cell_sizes(D8.halo)
+    job.cell_sizes()  # A grid without distances is refused before any work.
     heights, surface, as_stored = filled(job, voids == "drain", surface=True)
-    codes = job.sweep("d8", D8(), surface, job.mask("sinks"), sizes, dtype=np.uint8, halo=D8.halo)
+    codes = d8(job, surface)
     del surface
     counts = _counts(job, codes)
 
@@ -84,7 +88,13 @@ def route(
 
 @recorded
 def flow_direction(
-    dem: Raster, method: Literal["d8"] = "d8", sinks: Other = None, **options: Unpack[Keywords]
+    dem: Raster,
+    method: Literal["d8", "rho8", "dinf", "mfd"] = "d8",
+    sinks: Other = None,
+    seed: int = 0,
+    *,
+    exponent: float = 1.0,
+    **options: Unpack[Keywords],
 ) -> Raster:
     """Point each cell at its steepest lower neighbour, and drain flats without changing heights.
 
@@ -96,9 +106,16 @@ def flow_direction(
     dem
         Elevations, or a Dataset that has them.
     method
-        "d8".
+        "d8", or "rho8", which draws between neighbours so that long paths follow the aspect.
+        "dinf" gives float32 angles, in radians counter-clockwise from east, with -1 for no way
+        out. "mfd" gives float32 shares along a new first dimension ``neighbour``, counter-clockwise
+        from east. Both have NaN for nodata, and take D8's way across flats.
     sinks
         A boolean raster of cells that water may leave through. They get code 0.
+    seed
+        For "rho8". A draw depends on the seed and the cell's place alone.
+    exponent
+        For "mfd": the power of the slope in each share. Higher ones concentrate the flow.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -107,12 +124,22 @@ def flow_direction(
     >>> xr.DataArray([[3, 2, 1]], dims=("y", "x")).hydro.flow_direction().values
     array([[1, 1, 1]], dtype=uint8)
     """
-    check_choice("method", method, ("d8",))
+    check_choice("method", method, ("d8", "rho8", "dinf", "mfd"))
+    check_number("seed", seed, least=0, whole=True)
+    check_number("exponent", exponent, above=0)
+    if exponent != 1 and method != "mfd":
+        raise ValueError(f'exponent belongs to method="mfd", not {method!r}')
+    algorithm, dtype = {
+        "d8": (D8(), np.uint8),
+        "rho8": (D8(int(seed)), np.uint8),
+        "dinf": (DInfinity(), np.float32),
+        "mfd": (Multiple(exponent=float(exponent)), SHARES),
+    }[method]
     job = Job(dem, options, "elevation", sinks=sinks)
-    sizes = job.cell_sizes(D8.halo)
-    inputs = job.heights(), job.mask("sinks"), sizes
-    codes = job.sweep("d8", D8(), *inputs, dtype=np.uint8, halo=D8.halo)
-    return job.result(codes, meta.DIRECTIONS, **meta.direction_tags(job.grid, method))
+    cells = d8(job, job.heights(), algorithm, dtype)
+    if method == "mfd":
+        cells = job.with_channels(cells, meta.NEIGHBOUR, np.float32)
+    return job.result(cells, meta.DIRECTIONS, **meta.direction_tags(job.grid, method))
 
 
 @recorded
@@ -123,6 +150,8 @@ def flow_accumulation(
 
     Counts are int64, and 0 on nodata. Sums are float64, and are named ``weighted_accumulation``.
     They are added exactly and rounded once, down to 1e-45 of the largest weight.
+
+    With "dinf" and "mfd" directions, counts are float64 too, and the raster must fit in memory.
 
     Parameters
     ----------
@@ -142,13 +171,36 @@ def flow_accumulation(
     array([[1, 2, 3]])
     """
     job = Job(directions, options, "flow_direction", weights=ABSENT if weights is None else weights)
+    divergent = job.routing in meta.DIVERGENT
     if weights is None:
-        return job.result(_counts(job, job.codes()), meta.ACCUMULATION)
+        counts = _spread(job, 1.0) if divergent else _counts(job, job.codes())
+        return job.result(counts, meta.ACCUMULATION)
+    sums = _spread(job, None, bool(skipna)) if divergent else _sums(job, bool(skipna))
+    return job.result(sums, meta.WEIGHTED, units=job.array("weights").attrs.get("units"))
+
+
+def _sums(job: Job, skipna: bool) -> Cells:
     codes, values = job.codes(), job.values("weights")
     outputs = [Output(values.dtype, weights_of), Output(np.float64, bound_of)]
     values, bound = job.engine.sweep("largest", WithRange(with_bound), values, outputs=outputs)
-    sums = job.sweep("sum", Sum(bool(skipna)), codes, values, bound, dtype=np.float64)
-    return job.result(sums, meta.WEIGHTED, units=job.array("weights").attrs.get("units"))
+    return job.sweep("sum", Sum(skipna), codes, values, bound, dtype=np.float64)
+
+
+def _spread(job: Job, weights: Any, skipna: bool = False) -> Cells:
+    """Accumulate along divergent directions: these ``weights`` or, for None, the job's."""
+    forced = job.settings.engine == "tiled"
+    if forced or not fits_in_memory(job.grid.y.size * job.grid.x.size, 2):
+        cause = 'engine="tiled" was asked for' if forced else "this one does not fit"
+        raise ValueError(
+            f"{job.routing!r} directions accumulate only with the whole raster in memory, and "
+            f'{cause}. D8 and rho8 accumulate at any size: use flow_direction("d8") or "rho8"'
+        )
+    roles = [role for role in job.inputs if role == "main" or role.startswith("share")]
+    planes = [job.stored(role) for role in roles] + (
+        [job.values("weights")] if weights is None else []
+    )
+    storage = meta.storage_of(job.main)
+    return whole("spread", partial(spread, storage, job.grid.cell_sizes, weights, skipna), *planes)
 
 
 @recorded
@@ -174,10 +226,55 @@ def upstream_area(directions: Raster, **options: Unpack[Keywords]) -> Raster:
 
 def areas(job: Job) -> Cells:
     area = job.grid.cell_sizes.area
+    if job.routing in meta.DIVERGENT:
+        return _spread(job, area[:, None])
     if area.min() == area.max():
         return job.sweep("area", EqualAreas(float(area[0])), job.codes(), dtype=np.float64)
     inputs = job.codes(), job.cell_sizes()
     return job.sweep("area", RowAreas(bound=float(area.max())), *inputs, dtype=np.float64)
+
+
+@recorded
+def twi(
+    directions: Raster,
+    elevation: Other = None,
+    *,
+    min_slope: float = 0.001,
+    z_factor: float | None = None,
+    **options: Unpack[Keywords],
+) -> Raster:
+    """Return the topographic wetness index, ``ln(a / tan(slope))``, as float32.
+
+    ``a`` is the `upstream_area` over the cell's width, in metres, and the slope is that of `slope`.
+
+    Parameters
+    ----------
+    directions
+        Flow directions of any method, or a Dataset that has them.
+    elevation
+        The heights that give the slope. By default, the Dataset's.
+    min_slope
+        The least ``tan(slope)``, which keeps the index finite on flats.
+    z_factor
+        As for `slope`.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    Examples
+    --------
+    >>> net = xr.DataArray([[3, 2, 1]], dims=("y", "x")).hydro.route()
+    >>> np.exp(net.hydro.twi().twi.values).round(3)
+    array([[1., 2., 3.]], dtype=float32)
+    """
+    check_number("min_slope", min_slope, above=0)
+    job = Job(directions, options, "flow_direction", elevation=elevation)
+    z, sizes = job.heights("elevation"), job.cell_sizes()
+    stencil = Stencil("slope", z_factor=z_factor_of(job, z_factor, "elevation"))
+    slopes = job.engine.map("slope", stencil, z, sizes, dtype=np.float32, halo=1)
+    index = partial(wetness, float(min_slope))
+    return job.result(
+        job.engine.map("twi", index, areas(job), slopes, sizes, dtype=np.float32), meta.TWI
+    )
 
 
 @recorded

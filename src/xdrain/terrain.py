@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
-import xarray as xr
+import xarray as xr  # noqa: F401  (for the examples)
 
 from xdrain import _metadata as meta
 from xdrain._algorithms import surface
@@ -27,10 +27,10 @@ from xdrain._palettes import ramp_of
 MAX_RADIUS = 1000
 
 
-def measured(job: Job, stencil: Stencil, role: str = "main") -> Cells:
+def _measured(job: Job, stencil: Stencil) -> Cells:
     sizes = None if stencil.z_factor is None else job.cell_sizes()
     return job.engine.stencil(
-        stencil.name, stencil, job.heights(role), sizes, dtype=stencil.dtype, halo=stencil.radius
+        stencil.name, stencil, job.heights(), sizes, dtype=stencil.dtype, halo=stencil.radius
     )
 
 
@@ -50,13 +50,15 @@ def _sloping(
     dem: Any, options: Any, product: meta.Product, stencil: Stencil, z_factor: float | None
 ) -> Any:
     job = Job(dem, options, "elevation")
-    return job.result(measured(job, replace(stencil, z_factor=z_factor_of(job, z_factor))), product)
+    return job.result(
+        _measured(job, replace(stencil, z_factor=z_factor_of(job, z_factor))), product
+    )
 
 
 def _vertical(dem: Any, options: Any, product: meta.Product, stencil: Stencil) -> Any:
     job = Job(dem, options, "elevation")
     units = meta.height_unit_name(job.main, job.grid)
-    return job.result(measured(job, stencil), product, units=units)
+    return job.result(_measured(job, stencil), product, units=units)
 
 
 def _choice(name: str, value: str, choices: tuple[str, ...]) -> tuple[int]:
@@ -179,7 +181,7 @@ def curvature(
     job = Job(dem, options, "elevation")
     factor = z_factor_of(job, z_factor)
     arguments = *_choice("kind", kind, ("profile", "plan", "total")), 1 / factor
-    cells = measured(job, Stencil("curvature", arguments=arguments, z_factor=factor))
+    cells = _measured(job, Stencil("curvature", arguments=arguments, z_factor=factor))
     return job.result(cells, meta.CURVATURE, long_name=f"{kind} curvature")
 
 
@@ -344,17 +346,4 @@ def color_relief(
         words = job.sweep("colour", WithRange(ramp.within), job.heights(), dtype=np.uint32)
     else:
         words = job.engine.map("colour", ramp, job.heights(), dtype=np.uint32)
-    channels = xr.apply_ufunc(
-        _channels,
-        job.wrap(words),
-        output_core_dims=[["rgba"]],
-        dask="parallelized",
-        output_dtypes=[np.uint8],
-        dask_gufunc_kwargs={"output_sizes": {"rgba": 4}},
-        keep_attrs=True,
-    )
-    return job.result(channels.transpose("rgba", ...), meta.COLOURS)
-
-
-def _channels(words: Any) -> Any:
-    return words[..., None].view(np.uint8)
+    return job.result(job.with_channels(words, "rgba", np.uint8), meta.COLOURS)

@@ -17,11 +17,10 @@ from xdrain._algorithms.reaches import reaches, stream_cells
 from xdrain._algorithms.snapping import Match, Searches, best_cells
 from xdrain._algorithms.tiles import Array, Box
 from xdrain._extras import require
+from xdrain._features import Points
 from xdrain._graph.engine import PerTile
-from xdrain._job import Job
+from xdrain._job import Job, Other
 from xdrain._options import Reading, check_number
-from xdrain.conditioning import Other
-from xdrain.network import Points
 from xdrain.routing import areas
 
 if TYPE_CHECKING:

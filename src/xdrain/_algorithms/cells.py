@@ -35,9 +35,9 @@ class Storage:
         """Return the dtype that `values` gives."""
         return np.dtype(np.float64) if self.packed else float_type(stored)
 
-    def missing(self, tile: Array) -> Array | None:
+    def missing(self, tile: Array, limits: tuple[Any, Any] | None = None) -> Array | None:
         """Return the mask of nodata, or None where the tile's range rules it out."""
-        low, high = tile.min(), tile.max()
+        low, high = limits or (tile.min(), tile.max())
         bounded = abs(float(low)) <= HUGE / 2 and abs(float(high)) <= HUGE / 2
         markers = [m for m in self.markers if not (m < low or m > high)]
         if bounded and not markers:
@@ -50,9 +50,9 @@ class Storage:
             mask |= tile == marker
         return mask
 
-    def values(self, box: Box, tile: Array, nodata: float = np.nan) -> Array:
+    def values(self, box: Box, tile: Array, nodata: float = np.nan, limits: Any = None) -> Array:
         """Return the tile as unpacked floats. It may be the tile itself."""
-        missing = self.missing(tile)
+        missing = self.missing(tile, limits)
         values = tile.astype(self.dtype(tile.dtype), copy=missing is not None)
         if missing is not None:
             np.copyto(values, np.nan if self.packed else nodata, where=missing)
@@ -98,8 +98,9 @@ class Heights:
         return cls(Storage(), True, -np.inf)
 
     def __call__(self, box: Box, tile: Array, nodata: float = np.nan) -> Array:
-        z = self.storage.values(box, tile, nodata)
-        if z.min() > max(self.deepest, COMMON_MARKER) and not self.storage.packed:
+        low, high = tile.min(), tile.max()
+        z = self.storage.values(box, tile, nodata, (low, high))
+        if low > max(self.deepest, COMMON_MARKER) and not self.storage.packed:
             return z
         suspect = z < self.deepest
         if not self.declares_nodata:
@@ -113,6 +114,13 @@ class Heights:
                 f"dem.rio.write_nodata({value}), open_dem(..., nodata={value}) or --nodata {value}"
             )
         return z
+
+
+def as_integers(dtype: Any, nodata: Any, box: Box, z: Array) -> Array:
+    missing = np.isnan(z)
+    whole = np.where(missing, 0, z).astype(dtype)
+    whole[missing] = nodata
+    return whole
 
 
 def at_least(storage: Storage, threshold: float, box: Box, tile: Array) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 from xdrain._algorithms.boards import Board, Maze, Wave
 from xdrain._algorithms.compass import NE, NODATA, NW, SE, SINK, SW, E, N, S, W
 from xdrain._algorithms.jit import kernel
+from xdrain._algorithms.noise import noise
 from xdrain._algorithms.steepest import FLAT, steepest
 from xdrain._algorithms.tiles import Array, Box
 
@@ -42,14 +43,21 @@ class _Unfinished(NamedTuple):
 
 @dataclass(frozen=True)
 class D8:
-    """Find directions. The inputs are heights and sinks, each with a halo, and cell sizes."""
+    """Find directions. The inputs are heights and sinks, each with a halo, and any cell sizes."""
 
     #: Whether a cell across a seam is flat depends on its own neighbours.
     halo = 2
+    #: With a seed, the directions are those of rho8.
+    seed: int | None = None
 
     def summarise(self, box: Box, *tiles: Any) -> tuple[_Unfinished | None, Any]:
         z, sinks, sizes = tiles
-        ringed, level = steepest(z, sizes.dx[1:-1], sizes.dy[1:-1])
+        dx, dy = np.ones((2, z.shape[0])) if sizes is None else sizes[:2]
+        shape = z.shape[0] - 2, z.shape[1] - 2
+        chance = (
+            None if self.seed is None else noise(self.seed, 0, box.top - 1, box.left - 1, shape)
+        )
+        ringed, level = steepest(z, dx[1:-1], dy[1:-1], chance)
         if sinks is not None:
             ringed[sinks[1:-1, 1:-1] & (ringed != NODATA)] = SINK
         codes, kinds = np.empty((2, *box.shape), np.uint8)

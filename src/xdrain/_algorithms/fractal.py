@@ -3,6 +3,7 @@
 import numpy as np
 
 from xdrain._algorithms.jit import kernel
+from xdrain._algorithms.noise import noise
 from xdrain._algorithms.tiles import Array, Box
 
 #: The widest hills and hollows are about 2 ** _OCTAVES cells across.
@@ -20,19 +21,15 @@ def fractal(seed: int, box: Box) -> Array:
         windows.append((top // 2, (bottom + 1) // 2 + 1, left // 2, (right + 1) // 2 + 1))
     top, bottom, left, right = windows.pop()
     z = np.full((bottom - top, right - left), _BASE, np.float32)
-    salts = np.random.SeedSequence(seed).generate_state(len(windows), np.uint64)
     for octave, (top, bottom, left, right) in reversed(list(enumerate(windows))):
-        finer = np.empty((bottom - top, right - left), np.float32)
-        relief = np.float32(_FINEST_RELIEF * 2 ** (_HURST * octave))
-        _refine(z, top, left, salts[octave], relief, finer)
+        finer = noise(seed, octave, top, left, (bottom - top, right - left))
+        _refine(z, top, left, np.float32(_FINEST_RELIEF * 2 ** (_HURST * octave)), finer)
         z = finer
     return z
 
 
 @kernel
-def _refine(
-    coarse: Array, top: int, left: int, salt: np.uint64, relief: np.float32, out: Array
-) -> None:
+def _refine(coarse: Array, top: int, left: int, relief: np.float32, out: Array) -> None:
     near, far = np.float32(0.75), np.float32(0.25)
     blend = np.empty(coarse.shape[1], np.float32)
     doubled = np.empty(2 * blend.size, np.float32)
@@ -46,10 +43,5 @@ def _refine(
         for col in range(blend.size - 1):
             doubled[2 * col] = near * blend[col] + far * blend[col + 1]
             doubled[2 * col + 1] = far * blend[col] + near * blend[col + 1]
-        start = salt + np.uint64(((top + row) << 32) + left)
         for col in range(result.size):
-            bits = (start + np.uint64(col)) * np.uint64(0x9E3779B97F4A7C15)
-            bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0x94D049BB133111EB)
-            noise = np.float32(np.int32(bits >> np.uint64(32))) * np.float32(2.0**-31)
-            result[col] = line[col] + relief * noise
+            result[col] = line[col] + relief * result[col]

@@ -41,18 +41,23 @@ class Filled(NamedTuple):
 
 @dataclass(frozen=True)
 class Fill:
-    """Raise each cell to its spill level. The inputs are stored heights and a mask of sinks."""
+    """Raise each cell to its spill level.
+
+    The inputs are stored heights, any mask of sinks, and any numbered cells that are open sea.
+    """
 
     heights: Heights
     nodata_drains: bool = True
     edge_drains: bool = True
 
     def summarise(self, box: Box, *tiles: Any) -> tuple[_Rim, Any]:
-        stored, sinks = tiles
+        stored, sinks, seeds = tiles
         z = self.heights(box, stored, -np.inf)
         rim, border = box.rim(), box.border()
         rim_cells = box.local(rim)
         outlets = np.flatnonzero(sinks) if sinks is not None else np.empty(0, np.int64)
+        if seeds is not None:
+            outlets = np.concatenate([outlets, self._open_sea(box, z, *seeds)])
         if self.edge_drains:
             rows, cols = np.divmod(border, box.width)
             on_edge = (rows == 0) | (rows == box.height - 1) | (cols == 0) | (cols == box.width - 1)
@@ -76,6 +81,10 @@ class Fill:
             passes = Passes.joined(passes, Passes.between(nodes * 0, nodes, rim_z[draining]))
         tree, spills = shrink(passes, count, rim.size + 1)
         return _Rim(rim, rim_z, tree), (stored, labels, spills)
+
+    def _open_sea(self, box: Box, z: Array, ids: Array, numbers: Array) -> Array:
+        cells = box.local(ids)
+        return cells[z.flat[cells] == -np.inf]
 
     def merge(self, box: Box, summaries: Sequence[_Rim]) -> tuple[_Rim, Any]:
         cells = Union([part.ids for part in summaries])

@@ -10,22 +10,43 @@ from xdrain._algorithms.tiles import Array
 FLAT = np.uint8(3)
 
 
-def steepest(z: Array, dx: Array, dy: Array) -> tuple[Array, Array]:
+def steepest(z: Array, dx: Array, dy: Array, chance: Array | None = None) -> tuple[Array, Array]:
     """Return the codes of all but the outer ring of ``z``, in which nodata is NaN.
 
     The second array holds, for each cell, the sum of the codes of its neighbours of equal height.
+    Given a ``chance`` between -1 and 1 for each cell, the directions are those of rho8.
     """
     codes, level = np.empty((2, z.shape[0] - 2, z.shape[1] - 2), np.uint8)
-    _steepest(z, dx, dy, np.hypot(dx, dy), codes, level)
+    if chance is None:
+        _steepest(z, dx, dy, np.hypot(dx, dy), codes, level)
+    else:
+        _rho8(z, (dy / dx) ** 2, chance, codes, level)
     return codes, level
 
 
 @kernel
 def _steepest(z: Array, dx: Array, dy: Array, diagonal: Array, codes: Array, level: Array) -> None:
     for row in range(codes.shape[0]):
-        up, mid, down = z[row], z[row + 1], z[row + 2]
-        _without_descent(up, mid, down, codes[row], level[row])
-        _descend(up, mid, down, dx[row], dy[row], diagonal[row], codes[row])
+        up, mid, down, out = z[row], z[row + 1], z[row + 2], codes[row]
+        _without_descent(up, mid, down, out, level[row])
+        lengths = dx[row], dy[row], diagonal[row]
+        for col in range(out.size):
+            out[col] = _descent(_window(up, mid, down, col), lengths, out[col])
+
+
+@kernel
+def _rho8(z: Array, oblong: Array, chance: Array, codes: Array, level: Array) -> None:
+    """Draw the lengths of steps, so that on a plane the mean direction is the aspect.
+
+    On square cells, this is Fairfield and Leymarie (1991), Water Resources Research 27.
+    """
+    for row in range(codes.shape[0]):
+        up, mid, down, out = z[row], z[row + 1], z[row + 2], codes[row]
+        _without_descent(up, mid, down, out, level[row])
+        for col in range(out.size):
+            drawn = (chance[row, col] + 1.0) / 2
+            lengths = 1 / (1 + drawn * oblong[row]), 1 / (1 + drawn / oblong[row]), 1.0
+            out[col] = _descent(_window(up, mid, down, col), lengths, out[col])
 
 
 @kernel
@@ -52,20 +73,24 @@ def _look(
 
 
 @kernel
-def _descend(
-    up: Array, mid: Array, down: Array, dx: float, dy: float, diagonal: float, codes: Array
-) -> None:
-    for col in range(codes.size):
-        own, best = np.float64(mid[col + 1]), (0.0, np.int64(codes[col]))
-        best = _steeper(best, (own - mid[col + 2]) / dx, E)
-        best = _steeper(best, (own - up[col + 1]) / dy, N)
-        best = _steeper(best, (own - mid[col]) / dx, W)
-        best = _steeper(best, (own - down[col + 1]) / dy, S)
-        best = _steeper(best, (own - up[col + 2]) / diagonal, NE)
-        best = _steeper(best, (own - up[col]) / diagonal, NW)
-        best = _steeper(best, (own - down[col]) / diagonal, SW)
-        best = _steeper(best, (own - down[col + 2]) / diagonal, SE)
-        codes[col] = best[1]
+def _window(up: Array, mid: Array, down: Array, col: int) -> tuple[float, ...]:
+    """Return the drops to the neighbours, in the order of ties."""
+    own = np.float64(mid[col + 1])
+    sides = own - mid[col + 2], own - up[col + 1], own - mid[col], own - down[col + 1]
+    return (*sides, own - up[col + 2], own - up[col], own - down[col], own - down[col + 2])
+
+
+@kernel
+def _descent(drops: tuple[float, ...], lengths: tuple[float, ...], otherwise: np.uint8) -> np.int64:
+    dx, dy, diagonal = lengths
+    best = _steeper((0.0, np.int64(otherwise)), drops[0] / dx, E)
+    best = _steeper(best, drops[1] / dy, N)
+    best = _steeper(best, drops[2] / dx, W)
+    best = _steeper(best, drops[3] / dy, S)
+    best = _steeper(best, drops[4] / diagonal, NE)
+    best = _steeper(best, drops[5] / diagonal, NW)
+    best = _steeper(best, drops[6] / diagonal, SW)
+    return _steeper(best, drops[7] / diagonal, SE)[1]
 
 
 @kernel

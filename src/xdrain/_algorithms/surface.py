@@ -14,14 +14,19 @@ from xdrain._algorithms.tiles import Array, Box
 
 _F = np.float32
 #: atan(x) / x in degrees, as a polynomial in x ** 2 on [0, 1]. The fit is good to 2e-8.
-_ATAN = tuple(
-    map(
-        _F,
-        (
-            *(0.163307798, -0.920755305, 2.44620402, -4.29979416, 6.09688625),
-            *(-8.13811309, 11.454931, -19.0984445, 57.2957786),
-        ),
-    )
+_ATAN = np.array(
+    [
+        57.2957786,
+        -19.0984445,
+        11.454931,
+        -8.13811309,
+        6.09688625,
+        -4.29979416,
+        2.44620402,
+        -0.920755305,
+        0.163307798,
+    ],
+    np.float32,
 )
 PROFILE, PLAN, TOTAL = range(3)
 RILEY, WILSON, RANGE = range(3)
@@ -49,9 +54,7 @@ class Stencil:
         out = self._run(z, dx, dy)
         if not self.whole_windows:
             return out
-        missing = np.isnan(z)
-        near = missing[:-2] | missing[1:-1] | missing[2:]
-        cells = np.flatnonzero((near[:, :-2] | near[:, 1:-1] | near[:, 2:]) & ~missing[1:-1, 1:-1])
+        cells = _incomplete(z)
         for part in np.array_split(cells, cells.size // 100_000 + 1) if cells.size else ():
             rows, cols = np.divmod(part, box.shape[1])
             windows = np.lib.stride_tricks.sliding_window_view(z, (3, 3))[rows, cols]
@@ -64,6 +67,22 @@ class Stencil:
         function: Callable[..., None] = globals()[self.name]
         function(z, dx, dy, out, *self.arguments)
         return out
+
+
+def wetness(least: float, box: Box, area: Array, degrees: Array, sizes: Any) -> Array:
+    """Return the topographic wetness index (Beven and Kirkby 1979)."""
+    tangent = np.maximum(np.tan(np.radians(degrees, dtype=np.float64)), least)
+    return np.log(area / sizes.dx[:, None] / tangent).astype(np.float32)
+
+
+def _incomplete(z: Array) -> Array:
+    """Return the valid cells whose windows may hold nodata."""
+    inner = z[1:-1, 1:-1]
+    if not np.isnan(inner.min()):
+        return Box.whole(*inner.shape).border()
+    missing = np.isnan(z)
+    near = missing[:-2] | missing[1:-1] | missing[2:]
+    return np.flatnonzero((near[:, :-2] | near[:, 1:-1] | near[:, 2:]) & ~missing[1:-1, 1:-1])
 
 
 def _completed(windows: Array) -> Array:
@@ -80,9 +99,12 @@ def _angle(opposite: np.float32, adjacent: np.float32) -> np.float32:
     """Return atan2 in degrees, of two sides that are not negative. Unlike libm's, it vectorises."""
     steep = opposite > adjacent
     x = (adjacent if steep else opposite) / (opposite if steep else adjacent)
-    square, total = x * x, _F(0)
-    for coefficient in _ATAN:
-        total = total * square + coefficient
+    # Estrin's scheme: the terms do not wait for each other.
+    c, x2 = _ATAN, x * x
+    x4 = x2 * x2
+    x8 = x4 * x4
+    low = (c[0] + c[1] * x2) + (c[2] + c[3] * x2) * x4
+    total = low + ((c[4] + c[5] * x2) + (c[6] + c[7] * x2) * x4 + c[8] * x8) * x8
     return _F(90) - total * x if steep else total * x
 
 
@@ -103,7 +125,9 @@ def slope(z: Array, dx: Array, dy: Array, out: Array) -> None:
         for col in range(result.size):
             east, north = _rises(up, mid, down, col)
             p, q = _F(east) * per_x, _F(north) * per_y
-            result[col] = _angle(np.sqrt(p * p + q * q), _F(1))
+            result[col] = np.sqrt(p * p + q * q)
+        for col in range(result.size):  # Two short loops overlap their steps better than one.
+            result[col] = _angle(result[col], _F(1))
 
 
 @kernel
@@ -123,6 +147,7 @@ def aspect(z: Array, dx: Array, dy: Array, out: Array) -> None:
 def hillshade(z: Array, dx: Array, dy: Array, out: Array, sun: tuple[float, float, float]) -> None:
     """``sun`` is the unit vector towards it: east, north and up."""
     sun_east, sun_north, sun_up = 254 * sun[0], 254 * sun[1], 254 * sun[2]
+    light, norm = np.empty(out.shape[1]), np.empty(out.shape[1])
     shade = np.empty(out.shape[1], np.float32)
     for row in range(out.shape[0]):
         up, mid, down, result = z[row], z[row + 1], z[row + 2], out[row]
@@ -130,11 +155,16 @@ def hillshade(z: Array, dx: Array, dy: Array, out: Array, sun: tuple[float, floa
         for col in range(result.size):
             east, north = _rises(up, mid, down, col)
             p, q = east * per_x, north * per_y
-            shade[col] = (sun_up - p * sun_east - q * sun_north) / np.sqrt(1 + p * p + q * q) + 1
+            light[col], norm[col] = sun_up - p * sun_east - q * sun_north, 1 + p * p + q * q
         for col in range(result.size):
-            light = shade[col]
-            light = _F(1) if light < 1 else light
-            result[col] = np.int32(light + _F(0.5) if light == light else _F(0))
+            shade[col] = _F(1) / np.sqrt(_F(norm[col]))
+        for col in range(result.size):
+            # One step of Newton's method gives float64's accuracy sooner than its root would.
+            guess = np.float64(shade[col])
+            shade[col] = light[col] * guess * (1.5 - 0.5 * norm[col] * guess * guess) + 1
+        for col in range(result.size):
+            value = _F(1) if shade[col] < 1 else shade[col]
+            result[col] = np.int32(value + _F(0.5) if value == value else _F(0))
 
 
 @kernel

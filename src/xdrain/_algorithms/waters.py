@@ -37,7 +37,7 @@ class LakeLevels(_Flood):
         z, levels = tiles
         z, lake = with_levels(box, z, levels), levels == np.inf
         ground = np.where(lake, np.nan, np.nan_to_num(z, nan=_WALL))
-        summary, state = super().summarise(box, ground, ~lake)
+        summary, state = super().summarise(box, ground, ~lake, None)
         return summary, (state, np.isnan(z))
 
     def finish(self, box: Box, state: Any, answer: Any) -> Array:
@@ -49,6 +49,24 @@ class LakeLevels(_Flood):
                 "Give its level"
             )
         return z
+
+
+@dataclass(frozen=True)
+class Sea(_Flood):
+    """Make nodata of the cells whose spill level is no higher than the sea's."""
+
+    level: float = 0.0
+
+    def _open_sea(self, box: Box, z: Array, ids: Array, numbers: Array) -> Array:
+        cells = box.local(ids)
+        for i in np.flatnonzero(z.flat[cells] > self.level)[:1]:
+            raise ValueError(
+                f"seed {numbers[i]} lies at a height of {z.flat[cells[i]]:g}, above the sea's level"
+            )
+        return cells
+
+    def _result(self, stored: Array, z: Array, surface: Array) -> Array:
+        return np.where(surface <= self.level, np.nan, stored)
 
 
 def with_levels(box: Box, z: Array, levels: Array) -> Array:

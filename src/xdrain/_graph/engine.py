@@ -125,11 +125,11 @@ class Engine:
         """Summarise each tile, merge up a tree, push the answers down, and finish each tile."""
         if not _lazy(inputs):
 
-            def whole(box: Box, *tiles: Any) -> list[Array]:
+            def one_tile(box: Box, *tiles: Any) -> list[Array]:
                 result = _redo(algorithm, box, None, *tiles)
                 return [_pick(output.pick, box, result) for output in outputs]
 
-            return _at_once(whole, inputs, halo)
+            return _at_once(one_tile, inputs, halo)
         graph = _Graph(self, label, algorithm, inputs, halo)
         results: dict[Index, Task | TaskRef] = {}
         for lead in np.ndindex(graph.numblocks[:-2]):
@@ -143,6 +143,21 @@ class Engine:
             )
             for dtype, pick in outputs
         ]
+
+
+def whole(label: str, function: Callable[..., Array], *arrays: Cells) -> Cells:
+    """Return float64 cells that ``function(*planes)`` makes of each whole slice, in one task."""
+    if not _lazy(arrays):
+        return _at_once(lambda box, *planes: [function(*planes)], arrays, 0)[0]
+    joined = (array.rechunk({-2: -1, -1: -1}, method="tasks") for array in arrays)
+    name = f"{WAITING}{label}-{tokenize(function, arrays)}"  # So that no consumer copies the task.
+    meta = np.empty((0,) * arrays[0].ndim)
+    cells = da.map_blocks(partial(_on_planes, function), *joined, name=name, meta=meta)
+    return cells.rechunk(_tiles_of(arrays), method="tasks")
+
+
+def _on_planes(function: Callable[..., Array], *blocks: Array) -> Array:
+    return function(*map(_plane, blocks))[(None,) * (blocks[0].ndim - 2)]
 
 
 def generate(label: str, source: PerTile, chunks: Chunks, dtype: Any) -> da.Array:

@@ -10,7 +10,7 @@ import xarray as xr
 
 import xdrain
 from xdrain._extras import require
-from xdrain.cli.run import POSITIVE, Run, products_option, run_options
+from xdrain.cli.run import COUNT, POSITIVE, Run, products_option, run_options
 from xdrain.io.features import numbers_in, read_points, write_geopackage
 from xdrain.io.zarr_store import check_store, remove_store
 
@@ -25,6 +25,7 @@ _DERIVED: dict[str, Callable[[xr.Dataset], xr.Dataset]] = {
     ),
     "hand": xdrain.hand,
     "flow_length": xdrain.flow_length,
+    "twi": xdrain.twi,
 }
 _NEED_STREAMS = {"streams", "stream_links", "stream_order", "catchments", "hand"}
 
@@ -43,6 +44,18 @@ _NEED_STREAMS = {"streams", "stream_links", "stream_order", "catchments", "hand"
     default="cross",
     help="Whether rivers cross holes in DEM (the default), or end in them.",
 )
+@click.option("--sinks", metavar="FILE", help="A raster of cells that water may leave through.")
+@click.option("--mask-sea", is_flag=True, help="End rivers at the coast of a sea that has heights.")
+@click.option("--sea-level", type=float, metavar="HEIGHT", help="Of that sea. Default: 0.")
+@click.option(
+    "--sea-seed",
+    type=(float, float),
+    multiple=True,
+    metavar="X Y",
+    help="A point in that sea, to use in place of the edge of DEM.",
+)
+@click.option("--breach", is_flag=True, help="Cut through embankments, and fill only what is left.")
+@click.option("--max-distance", type=COUNT, metavar="CELLS", help="Of a cut. Default: 50.")
 @click.option(
     "--outlets",
     metavar="FILE",
@@ -62,6 +75,12 @@ def route(
     threshold: float | None,
     products: list[str],
     voids: Any,
+    sinks: str | None,
+    mask_sea: bool,
+    sea_level: float | None,
+    sea_seed: tuple[tuple[float, float], ...],
+    breach: bool,
+    max_distance: int | None,
     outlets: str | None,
     snap: float | None,
     area_column: str | None,
@@ -80,6 +99,8 @@ def route(
     for wanted, given, message in (
         (_NEED_STREAMS & set(products), threshold, "streams and their products need --threshold"),
         ("watershed" in products or snap, outlets, "watershed and --snap need --outlets"),
+        (sea_level is not None or sea_seed, mask_sea, "--sea-level and --sea-seed need --mask-sea"),
+        (max_distance, breach, "--max-distance needs --breach"),
         (area_column, snap, "--area-column needs --snap"),
         (vectors, threshold or outlets, "--vectors needs --threshold or --outlets"),
         (vectors, str(vectors).lower().endswith(".gpkg"), "--vectors must end in .gpkg"),
@@ -89,8 +110,13 @@ def route(
     if vectors:
         require("geopandas")
 
-    with run.opened([outlets], [vectors]) as dem:
-        net = xdrain.route(dem, threshold, voids=voids)
+    with run.opened([outlets, sinks], [vectors]) as dem:
+        mask = xdrain.open_dem(sinks) if sinks else None
+        if mask_sea:
+            dem = xdrain.mask_sea(dem, sea_level or 0, sea_seed or None)
+        if breach:
+            dem = xdrain.breach_depressions(dem, max_distance or 50, mask)
+        net = xdrain.route(dem, threshold, mask, voids)
         points = read_points(outlets, dem.rio.crs) if outlets else None
         if points is not None and not snap:
             net = net.hydro.watershed(points)
