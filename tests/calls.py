@@ -105,4 +105,4 @@ CALLS = {
 
 #: Public names that give no lazy raster from another.
 OTHERS = {"after", "open_dem", "set_options", "synthetic_dem", "to_zarr"}
-OTHERS |= {"plot", "polygons", "snap", "stream_network"}
+OTHERS |= {"estimate", "to_cog", "plot", "polygons", "snap", "stream_network"}

@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import dask
@@ -18,6 +19,19 @@ settings.register_profile(
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ["MPLBACKEND"] = "agg"
+
+# By default S3 and its credentials are at a port that is ours, and that refuses every connection.
+# So no test and no worker can reach the network, and a worker that was not told the mock's fails.
+_CLOSED = socket.socket()
+_CLOSED.bind(("127.0.0.1", 0))
+NOWHERE = f"127.0.0.1:{_CLOSED.getsockname()[1]}"
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL=f"http://{NOWHERE}",
+    AWS_S3_ENDPOINT=NOWHERE,
+    AWS_VIRTUAL_HOSTING="FALSE",
+    CPL_AWS_EC2_API_ROOT_URL=f"http://{NOWHERE}",
+)
 
 
 @pytest.fixture(scope="session")

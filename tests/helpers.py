@@ -1,9 +1,13 @@
 """Small rasters, strategies that draw them, and ways to watch a computation."""
 
+import errno
 import os
+import re
 import threading
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -11,6 +15,7 @@ import numpy as np
 import psutil
 import xarray as xr
 from hypothesis import strategies as st
+from zarr.storage import LocalStore
 
 import xdrain  # noqa: F401
 
@@ -141,3 +146,24 @@ def scratch_bytes(folder, pid=None):
         except FileNotFoundError:
             continue
     return size
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+@contextmanager
+def failing(after):
+    """A disk that is full once this many tiles have been written, on one thread."""
+    put, written = LocalStore.set, []
+
+    async def limited(store, key, value):
+        if re.search(r"/(c/)?\d+[./]\d+$", key):
+            written.append(key)
+            if len(written) > after:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        await put(store, key, value)
+
+    with mock.patch.object(LocalStore, "set", limited), dask.config.set(scheduler="sync"):
+        yield

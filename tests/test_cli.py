@@ -229,3 +229,19 @@ def test_conditioning(dem):
     )
     assert net.elevation.isnull().sum() > 100
     assert_cells(xr.open_zarr("out.zarr").twi, net.hydro.twi().twi)
+
+
+def test_geotiffs(dem):
+    job = ["dem.tif", "out.tif", "--nodata", "-9999", "--plot", "map.png", "--overwrite"]
+    assert main(["route", *job, "--threshold", "9"]) == 0
+    assert_cells(xdrain.open_dem("out_streams.tif"), dem.hydro.route(9).streams)
+    for product in ("color_relief", "slope"):
+        assert main(["terrain", *job, "--products", product]) == 0
+    assert_cells(xdrain.open_dem("out.tif"), dem.hydro.slope())
+
+
+def test_the_last_tile_is_not_taken_for_the_output(dem, capsys):
+    for name in "abc":
+        dem.drop_attrs(deep=False).rio.to_raster(f"{name}.tif")
+    assert main(["terrain", "a.tif", "b.tif", "c.tif", "--products", "slope", "--overwrite"]) == 2
+    assert "one more tile" in capsys.readouterr().err

@@ -7,6 +7,8 @@ from xdrain._options import set_options
 from xdrain.burning import burn_buildings, burn_streams, hydroflatten
 from xdrain.conditioning import breach_depressions, depression_depth, fill_depressions, mask_sea
 from xdrain.directions import as_flow_direction, to_encoding
+from xdrain.estimating import estimate
+from xdrain.io.cog import to_cog
 from xdrain.io.opening import open_dem
 from xdrain.io.zarr_store import to_zarr
 from xdrain.network import basins, flow_length, hand, stream_links, stream_order, watershed
@@ -41,6 +43,7 @@ __all__ = [
     "color_relief",
     "curvature",
     "depression_depth",
+    "estimate",
     "fill_depressions",
     "flow_accumulation",
     "flow_direction",
@@ -64,6 +67,7 @@ __all__ = [
     "stream_order",
     "streams",
     "synthetic_dem",
+    "to_cog",
     "to_encoding",
     "to_zarr",
     "tpi",

@@ -29,7 +29,11 @@ CELL_SIZE = "xdrain_cell_size"
 ANCHOR = "xdrain_anchor"
 #: The x and y of the points from which a sea was masked: a JSON list of pairs.
 SEA_SEEDS = "xdrain_sea_seeds"
-_TAGS = (SEA_SEEDS, PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR)
+#: The attrs that are carried into files and out of them.
+_LASTING = (
+    *("long_name", "standard_name", "units"),
+    *(PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR, SEA_SEEDS),
+)
 #: On a store until its last region is written: JSON, with the format and the job's fingerprint.
 UNFINISHED = "xdrain_unfinished"
 
@@ -281,8 +285,7 @@ def describe_opened(
 ) -> xr.DataArray:
     """Describe values that were read from a file as floats, with NaN in place of ``markers``."""
     result = describe(result, ELEVATION)
-    keep = ("long_name", "standard_name", "units")
-    result.attrs = {k: v for k, v in attrs.items() if k in keep or k in _TAGS}
+    result.attrs = {key: value for key, value in attrs.items() if key in _LASTING}
     if held := in_dtype(markers, result.dtype):
         # A marker that unpacking or arithmetic can turn into a value would swallow that value.
         remote = held[0] <= -9999 or held[0] > HUGE
@@ -347,6 +350,20 @@ def for_zarr(variable: xr.Variable, layout: dict[str, Any]) -> None:
     nodata = variable.attrs.get("_FillValue", variable.encoding.get("_FillValue"))
     if nodata is not None:
         variable.encoding["fill_value"] = nodata
+
+
+def for_geotiff(array: xr.DataArray) -> tuple[np.dtype[Any], Any]:
+    """Return the dtype and the nodata of a file of this array."""
+    dtype = np.dtype(
+        {"bool": "uint8", "float16": "float32"}.get(array.dtype.name, array.dtype.name)
+    )
+    markers = storage_of(array).markers
+    return dtype, markers[0].item() if markers else np.nan if dtype.kind == "f" else None
+
+
+def tags_of(array: xr.DataArray) -> dict[str, str]:
+    """Return the attrs that still hold in another file."""
+    return {str(key): str(value) for key, value in array.attrs.items() if key in _LASTING}
 
 
 def require_finished(dataset: xr.Dataset, what: str = "the Dataset's store") -> None:

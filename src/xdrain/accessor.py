@@ -10,6 +10,7 @@ from xdrain import (
     burning,
     conditioning,
     directions,
+    estimating,
     network,
     plotting,
     routing,
@@ -17,7 +18,7 @@ from xdrain import (
     terrain,
     vectors,
 )
-from xdrain.io import zarr_store
+from xdrain.io import cog, zarr_store
 
 P = ParamSpec("P")
 
@@ -80,4 +81,6 @@ class Hydro:
 
     plot = _method(plotting.plot)
     to_zarr = _method(zarr_store.to_zarr)
+    to_cog = _method(cog.to_cog)
+    estimate = _method(estimating.estimate)
     after = _method(scheduling.after)

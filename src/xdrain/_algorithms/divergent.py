@@ -52,6 +52,7 @@ class DInfinity(_Divergent):
 
 @dataclass(frozen=True)
 class Multiple(_Divergent):
+    working_bytes = 180
     exponent: float = 1.0
 
     def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:

@@ -50,6 +50,9 @@ class Fill:
     nodata_drains: bool = True
     edge_drains: bool = True
 
+    def state_bytes(self, inputs: int) -> int:
+        return inputs + 4
+
     def summarise(self, box: Box, *tiles: Any) -> tuple[_Rim, Any]:
         stored, sinks, seeds = tiles
         z = self.heights(box, stored, -np.inf)

@@ -39,6 +39,7 @@ class Sum(Fold):
     """The inputs are codes, weights, and a raster that holds the bound on the weights."""
 
     dtype = np.uint64
+    working_bytes = 140
     skipna: bool = False
 
     def weights(self, codes: Array, *tiles: Any) -> tuple[Array, float]:

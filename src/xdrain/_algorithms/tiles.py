@@ -105,6 +105,9 @@ class Sweep(Protocol):
     A *summary* is about the size of a rim and goes up the tree. An *answer* comes back down; the
     box that is the whole grid gets None. A *state* waits in between. No step may change its
     arguments, since dask may run it again.
+
+    For estimates, an algorithm may have ``state_bytes(input_bytes)`` and ``working_bytes``, both
+    for one cell. By default its state is as large as its inputs.
     """
 
     def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:

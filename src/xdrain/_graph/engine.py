@@ -4,6 +4,7 @@ Arrays are north-up and end in (y, x). Leading axes are independent slices, and 
 have length 1. dask arrays share their tiles, and have one slice in each chunk.
 """
 
+import math
 import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ from dask.tokenize import tokenize
 
 from xdrain._algorithms.tiles import Array, Box, Sweep
 from xdrain._graph import halos
+from xdrain._graph.costs import Cost, note, noted
 from xdrain._graph.feeds import WAITING, Feed, Index, Key, rows_fit
 from xdrain._graph.parking import Parking, fetch, release_on_error
 from xdrain._graph.running import boxed, for_each
@@ -30,6 +32,10 @@ Cells: TypeAlias = Any
 
 #: A block merges this many parts along each axis.
 _FAN = 2
+
+# Upper bounds for estimates, in bytes: of a cell at work, unless its algorithm says otherwise; of a
+# rim's cell; of a tile's tasks; and of the scratch that rounding to pages can waste on a tile.
+_WORKING_BYTES, _RIM_BYTES, _TASK_BYTES, _PAGE_BYTES = 72, 16, 16 << 10, 1 << 20
 
 
 class PerTile:
@@ -95,7 +101,7 @@ class Engine:
         layout = _Layout(z.chunks)
         rows = [extra and extra.function(layout.box((i, 0))) for i in range(z.numblocks[-2])]
         axes = z.ndim - 2, z.ndim - 1
-        return da.map_overlap(
+        cells = da.map_overlap(
             _overlapped,
             z,
             depth=dict.fromkeys(axes, halo),
@@ -107,6 +113,7 @@ class Engine:
             name=f"{label}-{tokenize(function, z, extra)}",
             work=partial(_in_row, function, layout, rows),
         )
+        return noted(cells, Cost(z.npartitions, 0, 5 * z.nbytes // math.prod(z.numblocks[:-1])))
 
     def collect(
         self, label: str, function: Callable[..., Any], *inputs: Any, where: Any = None
@@ -153,7 +160,8 @@ def whole(label: str, function: Callable[..., Array], *arrays: Cells) -> Cells:
     name = f"{WAITING}{label}-{tokenize(function, arrays)}"  # So that no consumer copies the task.
     meta = np.empty((0,) * arrays[0].ndim)
     cells = da.map_blocks(partial(_on_planes, function), *joined, name=name, meta=meta)
-    return cells.rechunk(_tiles_of(arrays), method="tasks")
+    held = math.prod(cells.chunksize) * (2 * sum(array.itemsize for array in arrays) + 64)
+    return noted(cells.rechunk(_tiles_of(arrays), method="tasks"), Cost(1, 0, held))
 
 
 def _on_planes(function: Callable[..., Array], *blocks: Array) -> Array:
@@ -254,13 +262,30 @@ class _Graph(_Layout):
         super().__init__(_tiles_of(inputs))
         self.label, self.halo, self.evict = label, halo, engine.cache == "evict"
         self.token = tokenize(engine, label, work, inputs, halo)
-        self.parking = Parking(engine.cache == "disk", engine.scratch_dir)
-        self.tasks: dict[Key, Any] = {}
+        cost = self._cost(engine, work, inputs)
+        self.parking = Parking(engine.cache == "disk", engine.scratch_dir, cost.scratch)
+        self.tasks: dict[Key, Any] = note(self.token, cost)
         self.inputs = [
             Feed(x, self.tasks, self.evict) if isinstance(x, da.Array) else x for x in inputs
         ]
         if self.parking.on_disk:
             release_on_error.register()
+
+    def _cost(self, engine: Engine, work: Any, inputs: Sequence[Any]) -> Cost:
+        read = sum(item.itemsize for item in inputs if isinstance(item, da.Array))
+        sweeps, tiles = hasattr(work, "summarise"), math.prod(self.numblocks)
+        height, width = (max(sizes) + 2 * self.halo for sizes in self.chunks[-2:])
+        cells = math.prod(map(sum, self.chunks)) + tiles * 2 * self.halo * (height + width)
+        state = getattr(work, "state_bytes", lambda read: read)(read) if sweeps else 0
+        waiting = cells * max(state, read * bool(self.halo and not sweeps))
+        rims = 2 * (height + width) * (_RIM_BYTES * sweeps + self.halo * read)
+        return Cost(
+            tiles,
+            height * width * getattr(work, "working_bytes", _WORKING_BYTES),
+            tiles * (_TASK_BYTES + rims) + waiting * 2 * (engine.cache == "retain"),
+            (waiting + tiles * _PAGE_BYTES) * (engine.cache == "disk" and waiting > 0),
+            engine.scratch_dir,
+        )
 
     def key(self, stage: str, *index: int) -> Key:
         return (f"{WAITING}{self.label}_{stage}-{self.token}", *index)
@@ -430,6 +455,7 @@ def _cut(parking: Parking, box: Box, depth: int, tile: Array) -> tuple[Any, Any]
 
 
 def _summarise(algorithm: Sweep, parking: Parking, box: Box, *tiles: Any) -> tuple[Any, Any]:
+    parking.require_room()
     summary, state = algorithm.summarise(box, *tiles)
     return summary, parking.park(state)
 

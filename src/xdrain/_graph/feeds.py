@@ -14,6 +14,8 @@ import numpy as np
 from dask._task_spec import convert_legacy_graph
 from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
+from xdrain._graph.costs import notes_in
+
 Key: TypeAlias = Any
 Index: TypeAlias = tuple[int, ...]
 
@@ -60,6 +62,7 @@ class Feed:
         self.array, self._tasks = array, tasks
         self._source = dict(array.dask)
         self._nodes: dict[Key, GraphNode] = convert_legacy_graph(self._source)
+        tasks.update(notes_in(self._source))
         self._owners: dict[Key, list[Key]] = {}
         self._shared: set[Key] = set()
         self._plans: dict[Key, tuple[list[GraphNode], list[Key]]] = {}

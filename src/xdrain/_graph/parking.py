@@ -3,15 +3,20 @@
 import heapq
 import os
 import pickle
+import sys
 import tempfile
 import threading
 import weakref
+from collections import deque
 from dataclasses import dataclass
+from functools import cache
 from typing import IO, Any
 
 import dask
 import numpy as np
 from dask.callbacks import Callback
+
+from xdrain._graph.costs import free_space, require_room
 
 _PAGE = 1 << 18
 #: Blosc takes less than 2 GiB at a time.
@@ -24,6 +29,15 @@ class Parking:
 
     on_disk: bool
     directory: str | None = None
+    #: The most that the operation will park, in bytes before compression.
+    scratch: int = 0
+
+    def require_room(self) -> None:
+        """A worker cannot tell its share of the tiles, so a cluster is checked by its client."""
+        if self.on_disk and _worker() is None:
+            directory = scratch_directory(self.directory)
+            used = _arena(self.directory).pages * _PAGE
+            require_room(self.scratch, free_space(directory) + used, directory)
 
     def park(self, value: Any) -> Any:
         return Parked(value, self.directory) if self.on_disk else value
@@ -38,14 +52,19 @@ def scratch_directory(directory: str | None) -> str:
     """Return where this process keeps its scratch file."""
     if directory is not None:
         return directory
-    from distributed import get_worker
-
-    try:
-        return str(get_worker().local_directory)
-    except ValueError:
-        return str(dask.config.get("temporary_directory", None) or _system_directory())
+    if (worker := _worker()) is not None:
+        return str(worker.local_directory)
+    return str(dask.config.get("temporary_directory", None) or _system_directory())
 
 
+def _worker() -> Any:
+    """`get_worker` answers only inside a task, and tiles also arrive between tasks."""
+    distributed = sys.modules.get("distributed")
+    workers = () if distributed is None else list(distributed.Worker._instances)
+    return next((worker for worker in workers if worker.status.name in ("running", "paused")), None)
+
+
+@cache
 def _system_directory() -> str:
     """Return the system's temporary directory, or the one for large files if that is a RAM disk."""
     import psutil
@@ -119,12 +138,18 @@ class _Arena:
 
 _ARENAS: dict[tuple[int, str | None], _Arena] = {}
 _THREAD = threading.local()
+#: How many of a thread's latest values stay in memory.
+RECENT = 2
+
+
+def _arena(directory: str | None) -> _Arena:
+    return _ARENAS.setdefault((os.getpid(), directory), _Arena(directory))
 
 
 class Parked:
     """A value in scratch space, which is freed when this handle is.
 
-    A thread's latest value stays in memory until the thread parks another, so one that is used at
+    A thread's latest values stay in memory until the thread parks others, so one that is used at
     once never touches the disk. The handle pickles as its compressed bytes: dask moves, retries
     and releases it like any result, and workers need no shared file system.
     """
@@ -134,14 +159,15 @@ class Parked:
         self._value = value
         self._pages: list[int] = []
         self._size = 0
-        previous = getattr(_THREAD, "latest", lambda: None)()
-        _THREAD.latest = weakref.ref(self)
+        recent = vars(_THREAD).setdefault("recent", deque())
+        recent.append(weakref.ref(self))
+        previous = recent.popleft()() if len(recent) > RECENT else None
         if previous is not None and (waiting := previous._value) is not None:
             previous._write(_compress(waiting))
 
     @property
     def _arena(self) -> _Arena:
-        return _ARENAS.setdefault((os.getpid(), self._directory), _Arena(self._directory))
+        return _arena(self._directory)
 
     def _write(self, data: bytes) -> None:
         self._pages, self._size = self._arena.write(data), len(data)

@@ -1,6 +1,7 @@
 """Run graphs, on whichever scheduler is in force."""
 
 import gc
+import socket
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,9 +15,12 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.diagnostics.progress import ProgressBar
 from dask.highlevelgraph import HighLevelGraph
+from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
+from xdrain._graph.costs import costs_of, free_space, require_room
 from xdrain._graph.feeds import Index
+from xdrain._graph.parking import scratch_directory
 
 Actions = Mapping[Index, Callable[[Any], Any]]
 
@@ -38,8 +42,8 @@ def for_each(
     }
     graph = HighLevelGraph.from_collections(name, tasks, [array for array, _ in work])
     results = da.Array(graph, name, ((1,) * len(tasks),), meta=np.empty(0, object))
-    client: Any = getattr(get_scheduler(), "__self__", None)
-    if not (progress and hasattr(client, "futures")):
+    client = _client()
+    if not (progress and client):
         with ProgressBar(out=sys.stderr, dt=0.25) if progress else nullcontext():
             return list(dask.compute(results)[0])
     from distributed import progress as show
@@ -71,3 +75,32 @@ def held_by(arrays: Iterable[da.Array], kinds: tuple[type, ...]) -> Iterator[Any
             yield item
         else:
             stack.extend(filter(gc.is_tracked, gc.get_referents(item)))
+
+
+def _client() -> Any:
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "futures") else None
+
+
+def thread_count() -> int:
+    if client := _client():
+        return sum(client.nthreads().values())
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def require_scratch(arrays: Iterable[da.Array]) -> None:
+    """Refuse a graph whose waiting tiles will not fit, on this machine or on the cluster's."""
+    largest = max(costs_of(arrays), key=lambda cost: cost.scratch, default=None)
+    if largest is None or not largest.scratch:
+        return
+    if client := _client():
+        disks = dict(client.run(_disk, largest.scratch_dir).values())
+        if disks:  # An adaptive cluster may have no workers yet.
+            require_room(largest.scratch, sum(disks.values()), "the cluster")
+    else:
+        directory = scratch_directory(largest.scratch_dir)
+        require_room(largest.scratch, free_space(directory), directory)
+
+
+def _disk(directory: str | None) -> tuple[str, int]:
+    return socket.gethostname(), free_space(scratch_directory(directory))

@@ -11,7 +11,7 @@ Chunks: TypeAlias = tuple[tuple[int, ...], ...]
 #: dask orders a graph in time that grows with the square of the tiles: minutes, at this many.
 MAX_TILES = 100_000
 
-_USUAL_SIDE, _SHORTEST_SIDE, _LONGEST_SIDE = 1024, 512, 4096
+_USUAL_SIDE, _SHORTEST_SIDE, _LONGEST_SIDE = 2048, 512, 4096
 #: Tiles grow until there are no more than this many.
 _FEW_TILES = 2500
 
@@ -21,11 +21,18 @@ def split(length: int, side: int) -> tuple[int, ...]:
 
 
 def choose_tiles(
-    shape: Sequence[int], chunks: Chunks | None, tile_size: tuple[int, int] | None, slices: int = 1
+    shape: Sequence[int],
+    chunks: Chunks | None,
+    tile_size: tuple[int, int] | None,
+    slices: int = 1,
+    keep: bool = True,
 ) -> Chunks:
-    """Return the heights and widths of the tiles of a 2-D grid, given its present chunks."""
+    """Return the heights and widths of the tiles of a 2-D grid, given its present chunks.
+
+    Chunks that are a little small are regrouped too, unless they are a user's, to ``keep``.
+    """
     if tile_size is None:
-        usual, shortest = _USUAL_SIDE, _SHORTEST_SIDE
+        usual, shortest = _USUAL_SIDE, _SHORTEST_SIDE if keep else _USUAL_SIDE
         while math.prod(shape) > _FEW_TILES * shortest**2 and shortest < _LONGEST_SIDE:
             shortest *= 2
         usual = max(usual, shortest)

@@ -12,7 +12,7 @@ import xdrain
 from xdrain._extras import require
 from xdrain.cli.run import COUNT, POSITIVE, Run, products_option, run_options
 from xdrain.io.features import numbers_in, read_points, write_geopackage
-from xdrain.io.zarr_store import check_store, remove_store
+from xdrain.io.zarr_store import remove_store
 
 _ROUTED = ("elevation", "flow_direction", "flow_accumulation", "streams")
 _DERIVED: dict[str, Callable[[xr.Dataset], xr.Dataset]] = {
@@ -87,9 +87,10 @@ def route(
     vectors: str | None,
     **arguments: Any,
 ) -> None:
-    """Fill DEM, and write it with its flow directions and accumulation to the Zarr store OUT.
+    """Fill DEM, and write it with its flow directions and accumulation to OUT.
 
-    DEM is a file, a URL, several tiles, or synthetic:N for built-in terrain of N x N cells.
+    DEM is a file, a URL, several tiles, or synthetic:N for built-in terrain of N x N cells. OUT is
+    a Zarr store, or OUT.tif for a Cloud-Optimised GeoTIFF of each product.
     """
     run = Run(**arguments)
     products = products or [
@@ -110,7 +111,7 @@ def route(
     if vectors:
         require("geopandas")
 
-    with run.opened([outlets, sinks], [vectors]) as dem:
+    with run.opened(products, [outlets, sinks], [vectors]) as dem:
         mask = xdrain.open_dem(sinks) if sinks else None
         if mask_sea:
             dem = xdrain.mask_sea(dem, sea_level or 0, sea_seed or None)
@@ -121,7 +122,8 @@ def route(
         if points is not None and not snap:
             net = net.hydro.watershed(points)
         areas = numbers_in(points, area_column, str(outlets)) if area_column else None
-        check_store(run.out, run.resume, run.overwrite)
+        if run.dry_run:  # Snapping would compute, and where the outlets lie changes no size.
+            net, snap, vectors = net.hydro.basins(name="watershed"), None, None
         drainage = _stored_directions(net, run) if snap or vectors else nullcontext(net)
         with run.scheduled(), drainage as stored:
             if points is not None and snap:

@@ -1,6 +1,7 @@
 """What the commands share: reading a DEM, choosing a scheduler, and writing the results."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,9 +14,13 @@ from rasterio.crs import CRS
 
 import xdrain
 from xdrain._extras import require
+from xdrain._graph.running import require_scratch
+from xdrain._metadata import PRODUCT
+from xdrain.io.cog import cog_paths
 from xdrain.io.opening import expand
 from xdrain.io.outputs import refuse_existing, refuse_inputs, replacing, resolved
-from xdrain.io.sources import shown
+from xdrain.io.settings import shown
+from xdrain.io.zarr_store import check_store
 
 _SYNTHETIC = "synthetic:"
 COUNT = click.IntRange(min=1)
@@ -43,7 +48,8 @@ _OPTIONS = [
     click.option("--workers", type=COUNT, metavar="N", help="Start a cluster of N local workers."),
     click.option("--scheduler", metavar="ADDRESS", help="Use this running dask scheduler."),
     click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
-    click.option("--resume", is_flag=True, help="Finish an interrupted OUT."),
+    click.option("--resume", is_flag=True, help="Finish an interrupted Zarr store."),
+    click.option("--dry-run", is_flag=True, help="Only say what the run would need."),
     click.option("--quiet", "-q", is_flag=True, help="Show no progress."),
 ]
 
@@ -74,6 +80,17 @@ def products_option(choices: Iterable[str], default: str) -> Callable[..., Any]:
     )
 
 
+def _reopened(path: str, result: xr.DataArray) -> xr.DataArray:
+    if result.ndim == 2:
+        return xdrain.open_dem(path)
+    bands = [xdrain.open_dem(path, band + 1) for band in range(len(result))]
+    return xr.concat(bands, str(result.dims[0]))
+
+
+def _is_ours(path: str) -> bool:
+    return PRODUCT in xdrain.open_dem(path, variable=1).attrs
+
+
 @dataclass(frozen=True)
 class Run:
     paths: tuple[str, ...]
@@ -88,6 +105,7 @@ class Run:
     scheduler: str | None
     overwrite: bool
     resume: bool
+    dry_run: bool
     quiet: bool
 
     def __post_init__(self) -> None:
@@ -95,6 +113,10 @@ class Run:
             raise click.UsageError("give both DEM and OUT")
         if self.workers and self.scheduler:
             raise click.UsageError("give --workers or --scheduler, not both")
+        if self.resume and self.to_geotiff:
+            raise click.UsageError(
+                "--resume is for Zarr stores: a GeoTIFF is written whole or not at all"
+            )
         if self.plot:
             require("matplotlib")
             if not self.plot.lower().endswith((".png", ".jpg", ".jpeg", ".pdf", ".svg")):
@@ -104,20 +126,34 @@ class Run:
     def out(self) -> str:
         return self.paths[-1]
 
+    @property
+    def to_geotiff(self) -> bool:
+        return self.out.lower().endswith((".tif", ".tiff"))
+
     @contextmanager
     def opened(
-        self, inputs: Iterable[str | None] = (), outputs: Iterable[str | None] = ()
+        self,
+        products: Sequence[str],
+        inputs: Iterable[str | None] = (),
+        outputs: Iterable[str | None] = (),
     ) -> Iterator[xr.DataArray]:
         """Check OUT and further ``outputs``, and open the DEM, with the options in force."""
         sources, files = self.paths[:-1], list(filter(None, (*outputs, self.plot)))
         synthetic = len(sources) == 1 and sources[0].startswith(_SYNTHETIC)
         read = [*filter(None, inputs), *([] if synthetic else expand(sources))]
+        stores = [] if self.to_geotiff else [self.out]
+        files += cog_paths(self.out, products).values() if self.to_geotiff else []
         for output in (self.out, *files):
             refuse_inputs(output, read)
-        if len({resolved(output) for output in (self.out, *files)}) <= len(files):
+        if len(set(map(resolved, stores + files))) < len(stores + files):
             raise click.UsageError("two outputs have the same path")
-        for file in files:
-            refuse_existing(file, self.overwrite)
+        if len(sources) > 1 and os.path.isfile(self.out) and not _is_ours(self.out):
+            raise click.UsageError(f"{self.out} looks like one more tile: give OUT after the tiles")
+        if not self.dry_run:
+            for file in files:
+                refuse_existing(file, self.overwrite)
+            for store in stores:
+                check_store(store, self.resume, self.overwrite)
         options = {
             "tile_size": self.tile_size,
             "cache": self.cache,
@@ -155,14 +191,24 @@ class Run:
 
     def write(self, result: xr.Dataset, panels: Sequence[str | None]) -> None:
         """Write OUT and, from what is then stored, any map, with a panel for each variable."""
-        xdrain.to_zarr(
-            result, self.out, self.resume, overwrite=self.overwrite, progress=not self.quiet
-        )
-        self.report(result, self.out)
-        if self.plot:
-            self._draw(
-                xr.open_zarr(self.out, mask_and_scale=False)[list(result)], panels, self.plot
-            )
+        options = {"overwrite": self.overwrite, "progress": not self.quiet}
+        if self.dry_run:
+            click.echo(xdrain.estimate(result))
+            require_scratch(array.data for array in result.values())
+        elif self.to_geotiff:
+            paths = dict(zip(result, xdrain.to_cog(result, self.out, **options), strict=True))
+            for name, path in paths.items():
+                self.report([name], path)
+            if self.plot:
+                stored = {name: _reopened(path, result[name]) for name, path in paths.items()}
+                self._draw(xr.Dataset(stored), panels, self.plot)
+        else:
+            xdrain.to_zarr(result, self.out, self.resume, **options)  # type: ignore[arg-type]
+            self.report(result, self.out)
+            if self.plot:
+                self._draw(
+                    xr.open_zarr(self.out, mask_and_scale=False)[list(result)], panels, self.plot
+                )
 
     def _draw(self, stored: xr.Dataset, panels: Sequence[str | None], path: str) -> None:
         across = min(len(panels), 3)

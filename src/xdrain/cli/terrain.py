@@ -37,7 +37,7 @@ _DEFAULT = ["slope", "aspect", "hillshade"]
 @click.option("--colors", metavar="FILE", help="A gdaldem colour file, or a colormap's name.")
 @run_options
 def terrain(products: list[str], **arguments: Any) -> None:
-    """Write local measures of DEM to OUT.
+    """Write local measures of DEM to OUT: a Zarr store, or OUT.tif for a GeoTIFF of each.
 
     DEM is a file, a URL, several tiles, or synthetic:N for built-in terrain of N x N cells.
     """
@@ -48,7 +48,7 @@ def terrain(products: list[str], **arguments: Any) -> None:
     run, calls = Run(**arguments), {name: _PRODUCTS[name] for name in products or _DEFAULT}
     for name in set(given) - {word for _, takes in calls.values() for word in takes.split()}:
         raise click.UsageError(f"none of {', '.join(calls)} takes --{name.replace('_', '-')}")
-    with run.opened([given.get("colors")]) as dem:
+    with run.opened(list(calls), [given.get("colors")]) as dem:
         results = {
             name: call(dem, **{word: given[word] for word in takes.split() if word in given})
             for name, (call, takes) in calls.items()

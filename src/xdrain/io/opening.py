@@ -2,12 +2,13 @@
 
 import glob
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any, TypeAlias
 
+import fsspec
 import numpy as np
 import xarray as xr
 from affine import Affine
@@ -19,7 +20,8 @@ from xdrain._graph.tiling import choose_tiles, split
 from xdrain._grid import Grid, georeferenced, same_place
 from xdrain._lineage import record
 from xdrain._options import set_options
-from xdrain.io.sources import FileReader, Source, is_remote, open_source, shown
+from xdrain.io.settings import is_remote, shown, storage_settings
+from xdrain.io.sources import FileReader, Source, open_source
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -35,6 +37,7 @@ def open_dem(
     nodata: float | None = None,
     *,
     tile_size: int | tuple[int, int] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> xr.DataArray:
     """Open a raster, or many tiles of one, as a lazy 2-D array of floats with NaN for nodata.
 
@@ -50,6 +53,9 @@ def open_dem(
         A value that marks nodata, besides any that the file declares.
     tile_size
         The chunks of the result. See `set_options`.
+    storage_options
+        For fsspec, to reach a remote Zarr store or to expand a remote pattern. These, and GDAL's
+        settings from the environment or a `rasterio.Env`, travel to the workers.
 
     Examples
     --------
@@ -59,7 +65,9 @@ def open_dem(
         raise ValueError(f"nodata must be a number, not {nodata!r}")
     settings = set_options.current.updated({} if tile_size is None else {"tile_size": tile_size})
     extra: list[float] = [] if nodata is None else [nodata]
-    sources = [open_source(one, variable, extra) for one in expand(path)]
+    sources = [
+        open_source(one, variable, extra, storage_options) for one in expand(path, storage_options)
+    ]
     first = sources[0]
     if len(sources) == 1:
         frame, pieces = (
@@ -69,9 +77,11 @@ def open_dem(
     else:
         frame, pieces = _mosaic(sources)
 
-    tiles = choose_tiles(frame.shape, tuple((side,) for side in first.block), settings.tile_size)
+    tiles = choose_tiles(
+        frame.shape, tuple((side,) for side in first.block), settings.tile_size, keep=False
+    )
     chunks = tiles
-    if len(sources) == 1 and first.block[1] == frame.shape[1] > 4 * tiles[1][0]:
+    if len(sources) == 1 and first.block[1] == frame.shape[1] > 2 * tiles[1][0]:
         # Each tile would decode whole rows, so read the rows once and cut them up.
         rows = max(first.block[0], min(tiles[0][0], _BAND_CELLS // frame.shape[1]), 1)
         chunks = split(frame.shape[0], rows), (frame.shape[1],)
@@ -93,24 +103,31 @@ def open_dem(
     return dem.rename(first.frame.name or meta.product_of(dem) or meta.ELEVATION.name)
 
 
-def expand(path: Path | Sequence[Path]) -> list[str]:
+def expand(path: Path | Sequence[Path], storage_options: Any = None) -> list[str]:
     """Return the absolute paths that a path, a pattern or a list of them stands for."""
     paths = []
     for item in [path] if isinstance(path, str | os.PathLike) else path:
         name = os.path.expanduser(os.fspath(item))
         if os.path.exists(name):
             paths.append(os.path.abspath(name))
-        elif is_remote(name) or ':"' in name:  # The second is how GDAL names a subdataset.
-            paths.append(name)
-        elif found := sorted(glob.glob(name, recursive=True)):
+        elif (is_remote(name) and "*" not in shown(name)) or ':"' in name:
+            paths.append(name)  # The second is how GDAL names a subdataset.
+        elif found := sorted(_matches(name, storage_options)):
             rasters = [one for one in found if not one.lower().endswith(_SIDECARS)]
-            paths += map(os.path.abspath, rasters or found)
+            paths += rasters or found
         else:
             problem = "no file matches" if glob.has_magic(name) else "there is no file"
-            raise FileNotFoundError(f"{problem} {name}")
+            raise FileNotFoundError(f"{problem} {shown(name)}")
     if not paths:
         raise ValueError("the list of files to open is empty")
     return list(dict.fromkeys(paths))
+
+
+def _matches(pattern: str, storage_options: Any) -> Iterable[str]:
+    if not is_remote(pattern):
+        return map(os.path.abspath, glob.glob(pattern, recursive=True))
+    files, path = fsspec.url_to_fs(pattern, **storage_settings(pattern, storage_options))
+    return map(files.unstrip_protocol, files.glob(path))
 
 
 def _version(path: str) -> tuple[Any, ...]:

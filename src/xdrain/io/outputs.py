@@ -1,4 +1,4 @@
-"""Keep outputs away from inputs."""
+"""What all writers share: tiles to write, and outputs that replace nothing by accident."""
 
 import os
 import tempfile
@@ -9,8 +9,13 @@ from typing import Any
 import xarray as xr
 from xarray.backends import CachingFileManager
 
+from xdrain import _metadata as meta
 from xdrain._graph.running import held_by
-from xdrain.io.sources import FileReader, is_remote, shown
+from xdrain._graph.tiling import choose_tiles
+from xdrain._grid import spatial_dims
+from xdrain._options import set_options
+from xdrain.io.settings import is_remote, shown
+from xdrain.io.sources import FileReader
 
 
 def resolved(path: str | os.PathLike[str]) -> str:
@@ -73,3 +78,21 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix=".xdrain-", dir=folder) as drafts:
         yield os.path.join(drafts, name)
         os.replace(os.path.join(drafts, name), os.path.join(folder, name))
+
+
+def in_tiles(dataset: xr.Dataset) -> xr.Dataset:
+    """Give every raster the regular chunks that Zarr needs, and load whatever else there is."""
+    dataset = meta.tidy(dataset)
+    for name, variable in dataset.variables.items():
+        dims = spatial_dims(dataset[name]) if variable.dtype.kind in "biuf" else None
+        if dims is None or not variable.size:
+            variable.load()
+            continue
+        if variable.chunks is None:
+            shape = [variable.sizes[dim] for dim in dims]
+            tiles = choose_tiles(shape, None, set_options.current.tile_size)
+            chunks: Any = {**dict.fromkeys(variable.dims, 1), **dict(zip(dims, tiles, strict=True))}
+            variable.data = variable.chunk(chunks).data
+        else:
+            variable.data = variable.data.rechunk(variable.data.chunksize, method="tasks")
+    return dataset

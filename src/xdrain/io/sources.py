@@ -20,6 +20,7 @@ from xdrain._algorithms.cells import Storage
 from xdrain._algorithms.tiles import Array, Box
 from xdrain._extras import require
 from xdrain._grid import Grid, georeferenced
+from xdrain.io.settings import gdal_settings, gdal_using, is_remote, shown, storage_settings
 
 _NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
@@ -53,35 +54,25 @@ class Source:
     packed: bool
 
 
-def is_remote(path: str) -> bool:
-    return "://" in path or path.startswith("/vsi")
-
-
-def shown(path: str) -> str:
-    """Return a path without the password or signed query that a URL may hold."""
-    if "://" not in path:
-        return path
-    url = urlsplit(path)
-    return url._replace(netloc=url.netloc.rpartition("@")[2], query="", fragment="").geturl()
-
-
-def open_source(path: str, variable: Hashable | None, nodata: Iterable[float]) -> Source:
+def open_source(
+    path: str, variable: Hashable | None, nodata: Iterable[float], storage_options: Any
+) -> Source:
     name = shown(path).lower().rstrip("/")
     if name.endswith(".zarr") or any(os.path.exists(os.path.join(path, m)) for m in ZARR_MARKS):
-        return _from_xarray(path, _open_zarr(path), variable, nodata)
+        return _from_xarray(path, _open_zarr(path, storage_options), variable, nodata)
     if name.endswith(_NETCDF):
         return _from_xarray(path, _open_netcdf(path), variable, nodata)
     try:
-        with rasterio.open(path) as file:
+        with gdal_using(gdal_settings(is_remote(path))), rasterio.open(path) as file:
             return _from_gdal(path, file, variable, nodata)
     except RasterioError as error:
         raise _unreadable(path, error) from None
 
 
 def _unreadable(path: str, error: BaseException) -> OSError:
-    cause = str(error.__cause__ or error).replace(path, shown(path))
-    if query := urlsplit(path).query:
-        cause = cause.replace(query, "...")
+    cause, url = str(error.__cause__ or error), urlsplit(path)
+    for secret in filter(None, (url.query, url.password) if is_remote(path) else ()):
+        cause = cause.replace(secret, "...")
     return OSError(f"cannot read {shown(path)}: {cause}")
 
 
@@ -95,11 +86,12 @@ class _GdalReader(FileReader):
 
     band: int
     masked: bool
+    settings: dict[str, Any] = field(repr=False)
 
     def __call__(self, rows: slice, cols: slice) -> Array:
         window = (rows.start, rows.stop), (cols.start, cols.stop)
         try:
-            with rasterio.open(self.path) as file:
+            with gdal_using(self.settings), rasterio.open(self.path) as file:
                 tile = file.read(self.band, window=window)
                 values = self.storage.values(Box.whole(*tile.shape), tile)
                 if self.masked:
@@ -128,7 +120,9 @@ def _from_gdal(path: str, file: Any, variable: Hashable | None, nodata: Iterable
     if file.driver in _TEXT_DRIVERS:
         block = (max(_TEXT_CELLS // file.width, 1), file.width)
     masked = MaskFlags.per_dataset in file.mask_flag_enums[i]
-    reader = _GdalReader(path, (path, *file.files), storage, band, masked)
+    files = (path, *file.files)
+    settings = gdal_settings(remote=any(map(is_remote, files)))
+    reader = _GdalReader(path, files, storage, band, masked, settings)
     return Source(path, frame, reader, block, attrs, tuple(declared), storage.packed)
 
 
@@ -138,7 +132,7 @@ def _band(path: str, file: Any, variable: Hashable | None) -> int:
     bands = [i for i in file.indexes if file.colorinterp[i - 1].name != "alpha"]
     if variable is None and len(bands) == 1:
         return int(bands[0])
-    for band in bands:
+    for band in file.indexes:
         if variable is not None and str(variable) in (str(band), file.descriptions[band - 1]):
             return int(band)
     choices = ", ".join(repr(file.descriptions[band - 1] or band) for band in bands)
@@ -160,13 +154,22 @@ class _XarrayReader(FileReader):
         return self.storage.values(Box.whole(*tile.shape), tile)
 
 
-def _open_zarr(path: str) -> xr.Dataset:
+def _open_zarr(path: str, storage_options: Any) -> xr.Dataset:
     import zarr
 
+    options: Any = storage_settings(path, storage_options) or None
     try:
-        consolidated = zarr.open_group(path, mode="r").metadata.consolidated_metadata is not None
+        consolidated = (
+            zarr.open_group(path, mode="r", storage_options=options).metadata.consolidated_metadata
+            is not None
+        )
         return xr.open_dataset(
-            path, engine="zarr", cache=False, decode_times=False, consolidated=consolidated
+            path,
+            engine="zarr",
+            cache=False,
+            decode_times=False,
+            consolidated=consolidated,
+            storage_options=options,
         )
     except (KeyError, ValueError) as error:
         raise _unreadable(path, error) from None

@@ -16,13 +16,11 @@ import xarray as xr
 
 from xdrain import _metadata as meta
 from xdrain import _variables as variables
-from xdrain._graph.running import Actions, for_each
-from xdrain._graph.tiling import choose_tiles
-from xdrain._grid import spatial_dims
+from xdrain._graph.running import Actions, for_each, require_scratch
 from xdrain._lineage import fingerprint
-from xdrain._options import set_options
-from xdrain.io.outputs import inputs_of, refuse_inputs, resolved
-from xdrain.io.sources import ZARR_MARKS, is_remote, shown
+from xdrain.io.outputs import in_tiles, inputs_of, refuse_inputs, resolved
+from xdrain.io.settings import is_remote, shown, storage_settings
+from xdrain.io.sources import ZARR_MARKS
 
 #: The version of the mark on an unfinished store.
 _FORMAT = 1
@@ -82,14 +80,15 @@ def to_zarr(
         raise ValueError(f"store must be a path or a URL, not {type(store).__name__}")
     dataset = variables.as_dataset(data)
     meta.require_finished(dataset)
-    target = _Store(resolved(store), dict(storage_options or {}))
+    target = _Store.at(store, storage_options)
     refuse_inputs(target.url, inputs_of(dataset))
-    dataset = _tiled(dataset)
+    dataset = in_tiles(dataset)
     tiled = {str(name): var for name, var in dataset.variables.items() if var.chunks is not None}
     layout = {name: (var.data.chunksize, var.dtype.name) for name, var in tiled.items()}
     job = fingerprint(dataset, layout, zarr_format, shards)
 
     place = _choose_place(target, job, resume, overwrite)
+    require_scratch(var.data for var in tiled.values())
     if not (resume and place.job() == job):
         place.remove()
         _lay_out(dataset, place, job, zarr_format, shards)
@@ -104,27 +103,31 @@ def to_zarr(
 
 def check_store(store: str, resume: bool, overwrite: bool) -> None:
     """Refuse, before the job is known, a store that no job could be written to."""
-    target = _Store(resolved(store), {})
+    target = _Store.at(store)
     if not (resume and (overwrite or target.job() is not None)):
         _choose_place(target, "", resume, overwrite)
 
 
 def remove_store(store: str) -> None:
-    _Store(resolved(store), {}).remove()
+    _Store.at(store).remove()
 
 
 @dataclass(frozen=True)
 class _Store:
-    url: str
+    url: str = field(repr=False)
     options: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> "_Store":
+        return cls(resolved(path), storage_settings(resolved(path), options))
 
     @property
     def access(self) -> dict[str, Any]:
         """Return the keywords with which zarr and xarray reach the store."""
-        return {"storage_options": self.options} if self.options and is_remote(self.url) else {}
+        return {"storage_options": self.options} if self.options else {}
 
     def _files(self) -> tuple[Any, str]:
-        files, path = fsspec.url_to_fs(self.url, **self.access.get("storage_options", {}))
+        files, path = fsspec.url_to_fs(self.url, **self.options)
         files.invalidate_cache()
         return files, path
 
@@ -224,24 +227,6 @@ def _other_job(store: _Store) -> ValueError:
         f"cannot resume {shown(store.url)}: it came from other inputs, arguments or tiles. "
         "Run the job that began it, or start again with overwrite=True (--overwrite) alone"
     )
-
-
-def _tiled(dataset: xr.Dataset) -> xr.Dataset:
-    """Give every raster the regular chunks that Zarr needs, and load whatever else there is."""
-    dataset = meta.tidy(dataset)
-    for name, variable in dataset.variables.items():
-        dims = spatial_dims(dataset[name]) if variable.dtype.kind in "biuf" else None
-        if dims is None or not variable.size:
-            variable.load()
-            continue
-        if variable.chunks is None:
-            shape = [variable.sizes[dim] for dim in dims]
-            tiles = choose_tiles(shape, None, set_options.current.tile_size)
-            chunks: Any = {**dict.fromkeys(variable.dims, 1), **dict(zip(dims, tiles, strict=True))}
-            variable.data = variable.chunk(chunks).data
-        else:
-            variable.data = variable.data.rechunk(variable.data.chunksize, method="tasks")
-    return dataset
 
 
 def _lay_out(dataset: xr.Dataset, store: _Store, job: str, zarr_format: Any, shards: bool) -> None:

@@ -1,0 +1,271 @@
+"""How time and memory grow with the raster, with threads and with workers.
+
+Each run is a process of its own. Its peak memory is the resident size of all its processes, and it
+is ended at once if that passes its cap.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+import dask
+import numpy as np
+import psutil
+import xarray as xr
+from dask.callbacks import Callback
+
+import xdrain
+
+GB = 10**9
+THRESHOLD = 1000
+
+
+class LongestPath(Callback):
+    """Time the tasks, and find the longest chain of them: no number of cores can be quicker."""
+
+    def __init__(self):
+        self.began, self.ends, self.work, self.first = {}, {}, 0.0, None
+
+    def _pretask(self, key, graph, state):
+        self.began[key] = time.perf_counter()
+        self.first = self.first or self.began[key]
+
+    def _posttask(self, key, result, graph, state, worker):
+        took = time.perf_counter() - self.began.pop(key)
+        self.work += took
+        before = (self.ends.get(other, 0) for other in state["dependencies"][key])
+        self.ends[key] = took + max(before, default=0)
+
+
+def edge_sums(net):
+    """The counts of the cells that flow off the grid, for each of the four sides."""
+    codes, counts = net.flow_direction.data, net.flow_accumulation.data
+    north, south, west, east = (32, 64, 128), (2, 4, 8), (8, 16, 32), (1, 2, 128)
+    sides = [(np.s_[0], north), (np.s_[-1], south), (np.s_[1:-1, 0], west), (np.s_[1:-1, -1], east)]
+    # The corners belong to the top and bottom rows, and can also leave sideways.
+    corners = [(0, 0, (8, 16)), (0, -1, (1, 2)), (-1, 0, (16, 32)), (-1, -1, (1, 128))]
+    sides += [(np.s_[row, col], ways) for row, col, ways in corners]
+    return sum((counts[at] * np.isin(codes[at], ways)).sum() for at, ways in sides)
+
+
+def job(folder, side, sea=False, threads=2, workers=0, stored=False, in_memory=False, tiled=False):
+    """Route synthetic terrain, write its streams or, if it is ``stored``, all four results."""
+    dem = xdrain.synthetic_dem(side)
+    if sea:
+        dem = dem.where(dem.x < dem.x[side // 2], 0).clip(min=0)
+    if stored:
+        dem.hydro.to_zarr(folder / "dem.zarr")
+        dem = xr.open_zarr(folder / "dem.zarr").elevation
+    cluster = nullcontext()
+    if workers:
+        from distributed import Client
+
+        cluster = Client(n_workers=workers, threads_per_worker=1, dashboard_address="127.0.0.1:0")
+    with cluster, dask.config.set(num_workers=threads):
+        warm = xdrain.synthetic_dem(600).hydro.route(THRESHOLD, tile_size=100, cache="disk")
+        warm.hydro.to_zarr(folder / "warm.zarr")
+        dem = dem.compute() if in_memory or tiled else dem
+        start, cpu, path = time.perf_counter(), cpu_seconds(), LongestPath()
+        with path:
+            net = dem.hydro.route(THRESHOLD, engine="tiled" if tiled else "auto")
+            if in_memory or tiled:
+                net.compute()
+            elif stored:
+                net.hydro.to_zarr(folder / "out.zarr")
+            else:
+                write_streams_and_check(net, folder / "out.zarr")
+        return {
+            "wall": time.perf_counter() - start,
+            "cpu": cpu_seconds() - cpu,
+            "work": path.work,
+            "longest": max(path.ends.values(), default=0),
+            "before": (path.first or start) - start,
+        }
+
+
+def write_streams_and_check(net, store):
+    """The sum is a 1 x 1 raster of its own, so that it is computed in the same graph."""
+    total = xr.DataArray(edge_sums(net)[None, None], dims=("row", "column"))
+    xr.Dataset({"streams": net.streams, "total": total}).hydro.to_zarr(store)
+    if (found := int(xr.open_zarr(store).total.sum())) != net.streams.size:
+        raise SystemExit(f"the outlets count {found:,} cells, not {net.streams.size:,}")
+
+
+def cpu_seconds():
+    me = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in [me, *me.children(recursive=True)])
+
+
+def past_32_bits(folder):
+    """A 63,000 x 80,000 grid that is nodata but for a short river in its last tile."""
+    codes = dask.array.full((63_000, 80_000), 255, np.uint8, chunks=2048)
+    codes[-2, -9:] = 1
+    directions = xr.DataArray(codes, dims=("y", "x")).hydro.as_flow_direction("esri")
+    results = directions.hydro.flow_accumulation(), directions.hydro.basins()
+    start = time.perf_counter()
+    counts, labels = dask.compute(*(result.data[-2, -9:] for result in results))
+    if counts.tolist() != list(range(1, 10)) or set(labels) != {62_999 * 80_000}:
+        raise SystemExit(f"wrong counts or labels: {counts}, {labels}")
+    return {"wall": time.perf_counter() - start}
+
+
+def run(function="job", cap=8 * GB, **arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, __file__, "--one", json.dumps([function, folder, arguments])]
+        process, peak = psutil.Popen(command, stdout=subprocess.PIPE), 0
+        free = least = shutil.disk_usage(folder).free
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+                if peak > cap:
+                    for member in family:
+                        member.kill()
+            least = min(least, shutil.disk_usage(folder).free)
+            time.sleep(0.05)
+        if process.returncode:
+            raise SystemExit(f"{arguments} failed, with {peak / GB:.2f} of {cap / GB:g} GB in use")
+        return {**json.loads(process.stdout.read()), "peak": peak / GB, "disk": (free - least) / GB}
+
+
+def best(**arguments):
+    return min((run(**arguments) for _ in range(3)), key=lambda result: result["wall"])
+
+
+def row(work, figure):
+    print(f"| {work} | {figure} |", flush=True)
+
+
+def small():
+    whole, tiled = best(side=4000, in_memory=True), best(side=4000, tiled=True)
+    row(
+        "4000², tiled on two threads over in memory, wall time",
+        f"{tiled['wall'] / whole['wall']:.2f}",
+    )
+    ten = run(side=10_000, stored=True)
+    row("10,000², Zarr to Zarr", f"{ten['wall']:.1f} s, {ten['peak']:.2f} GB")
+
+
+def parallel():
+    for name in ("threads", "workers"):
+        one, two = (best(side=12_288, stored=True, **{name: n})["wall"] for n in (1, 2))
+        row(f"12,288², two {name} against one", f"{one / two:.2f} ({one:.1f} s, {two:.1f} s)")
+
+
+def growth():
+    first, second = run(side=10_000), run(side=31_623)
+    row(
+        "Ten times the cells, from 10,000²: wall time a cell",
+        f"{second['wall'] / first['wall'] / 10:.2f}",
+    )
+    land, sea = run(side=20_000), run(side=20_000, sea=True)
+    row(
+        "20,000², half sea",
+        f"{sea['wall'] / land['wall']:.2f} of dry land's time, {sea['peak']:.2f} GB",
+    )
+
+
+def bounded():
+    for name, function in (("route", "routed"), ("HAND", "hand")):
+        for workers in (0, 2):
+            added = run("added_memory", work=function, workers=workers)["added"]
+            row(
+                f"{name}, 12,288² in 1024² tiles, {workers or 'no'} workers",
+                f"adds {added:.0f} MiB",
+            )
+    wide = run("wide_slope")
+    row("Slope of 100,000 x 12,000, to Zarr", f"{wide['wall']:.0f} s, {wide['peak']:.2f} GB")
+
+
+def added_memory(folder, work, workers):
+    import threading
+
+    from distributed import Client
+
+    def write(dem, tile_size, name):
+        with xdrain.set_options(tile_size=tile_size, cache="disk"):
+            net = dem.hydro.route(THRESHOLD)
+            (net.hydro.hand() if work == "hand" else net).hydro.to_zarr(folder / name)
+
+    xdrain.synthetic_dem(12_288, tile_size=1024).hydro.to_zarr(folder / "dem.zarr")
+    options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with Client(**options) if workers else dask.config.set(num_workers=2):
+        write(xdrain.synthetic_dem(600), 100, "warm.zarr")
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sizes = [sum(member.memory_info().rss for member in family)]
+        writer = threading.Thread(
+            target=write, args=(xr.open_zarr(folder / "dem.zarr"), 1024, "out.zarr")
+        )
+        writer.start()
+        while writer.is_alive():
+            sizes.append(sum(member.memory_info().rss for member in family))
+            time.sleep(0.02)
+    xdrain.open_dem(folder / "out.zarr")  # It refuses a store that was not finished.
+    return {"added": (max(sizes) - sizes[0]) / 2**20}
+
+
+def wide_slope(folder):
+    start = time.perf_counter()
+    xdrain.synthetic_dem((12_000, 100_000)).hydro.slope().hydro.to_zarr(folder / "out.zarr")
+    return {"wall": time.perf_counter() - start}
+
+
+def start():
+    with tempfile.TemporaryDirectory() as folder:
+        xdrain.synthetic_dem(500).rio.to_raster(f"{folder}/dem.tif")
+        for name in ("An empty JIT cache", "A later run"):
+            command = [
+                sys.executable,
+                "-m",
+                "xdrain",
+                "route",
+                "dem.tif",
+                "out.zarr",
+                "--threshold",
+                "9",
+            ]
+            began, environment = time.perf_counter(), {**os.environ, "NUMBA_CACHE_DIR": folder}
+            subprocess.run([*command, "--overwrite", "-q"], cwd=folder, env=environment, check=True)
+            row(f"{name}: `xdrain route` on 500²", f"{time.perf_counter() - began:.1f} s")
+
+
+def huge():
+    result = run(side=100_000, cap=4 * GB)
+    row(
+        "100,000², fill to streams",
+        "{wall:.0f} s, {peak:.2f} GB, {disk:.0f} GB of disk".format(**result),
+    )
+    longest, before, work = result["longest"], result["before"], result["work"]
+    row(
+        "Its longest chain of tasks",
+        f"{longest:.1f} s: {longest / result['cpu']:.1%} of the CPU time",
+    )
+    row("Building and ordering its graph", f"{before:.1f} s")
+    for cores in (16, 256):
+        row(f"Projected for {cores} cores", f"{before + longest + (work - longest) / cores:.0f} s")
+
+
+def ids():
+    row("63,000 x 80,000: right counts and labels", f"{run('past_32_bits')['wall']:.0f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (small, parallel, growth, bounded, start, ids, huge)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all but huge")
+    parser.add_argument("--one", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.one:
+        function, folder, arguments = json.loads(args.one)
+        print(json.dumps(globals()[function](Path(folder), **arguments)))
+    else:
+        print("| Work | Figure |\n|---|---|")
+        for name in args.parts or list(parts)[:-1]:
+            parts[name]()

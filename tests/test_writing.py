@@ -1,0 +1,211 @@
+"""Zarr stores and GeoTIFFs: what they hold, and what they never replace."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+import rasterio
+import xarray as xr
+from helpers import assert_cells, contents, counted, failing, no_computing
+
+import xdrain
+
+
+@pytest.fixture
+def dem():
+    dem = xdrain.synthetic_dem((70, 90)).compute()
+    dem[:40, :40] = np.nan
+    return dem.chunk(32)
+
+
+@pytest.fixture(autouse=True)
+def _small_tiles(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with xdrain.set_options(tile_size=32):
+        yield
+
+
+def assert_holds(store, net):
+    stored = xr.open_zarr(store, mask_and_scale=False)
+    assert set(stored) == set(net)
+    assert not stored.attrs
+    for name in net:
+        assert_cells(stored[name], net[name])
+
+
+@pytest.mark.parametrize("options", [{}, {"zarr_format": 3}, {"zarr_format": 3, "shards": True}])
+def test_formats(dem, options, scheduler):
+    net = dem[::-1].hydro.route(5).assign(note=("k", [1.5, 2]))
+    net.hydro.to_zarr("a.zarr", **options)
+    assert_holds("a.zarr", net)
+    assert Path("a.zarr/.zgroup").exists() == (not options)
+    assert xr.open_zarr("a.zarr").streams.encoding.get("shards") == (
+        (32, 32) if len(options) > 1 else None
+    )
+
+
+def test_gdal_reads_the_store(dem):
+    net = dem.hydro.route()
+    net.hydro.to_zarr("a.zarr")
+    with rasterio.open('ZARR:"a.zarr":/flow_direction') as file:
+        assert (file.crs, file.transform, file.nodata) == (dem.rio.crs, dem.rio.transform(), 255)
+        assert_cells(file.read(1), net.flow_direction)
+
+
+def test_an_unfinished_store_is_refused_and_resumes_with_only_what_is_missing(dem):
+    source, reads = counted(dem, 32)
+    with failing(after=4), pytest.raises(OSError, match=r"No space.*unfinished.*resume=True"):
+        source.hydro.to_zarr("a.zarr")
+    for attempt in (
+        xdrain.open_dem,
+        lambda path: xr.open_zarr(path, consolidated=False).hydro.slope(),
+    ):
+        with pytest.raises(ValueError, match=r"unfinished.*resume"):
+            attempt("a.zarr")
+    with pytest.raises(FileExistsError, match="unfinished"):
+        source.hydro.to_zarr("a.zarr")
+    Path("a.zarr/elevation/2.abc.partial").write_text("cut short")
+    reads.clear()
+    source.hydro.to_zarr("a.zarr", resume=True)
+    assert len(reads) == 9 - 4
+    dem.hydro.to_zarr("b.zarr")
+    assert contents("a.zarr") == contents("b.zarr")
+
+
+def test_resuming_takes_the_same_job_in_any_cache_mode(dem):
+    dem.rio.to_raster("dem.tif")
+
+    def job(threshold=5, **options):
+        return xdrain.open_dem("dem.tif").hydro.route(threshold, **options)
+
+    with failing(after=10), pytest.raises(OSError, match="No space"):
+        job(cache="disk").hydro.to_zarr("a.zarr")
+    before = contents("a.zarr")
+    for other in (
+        job(6),
+        job(voids="drain"),
+        job(tile_size=40),
+        job().drop_vars("streams"),
+        dem.hydro.route(5),
+    ):
+        with no_computing(), pytest.raises(ValueError, match="other inputs, arguments or tiles"):
+            other.hydro.to_zarr("a.zarr", resume=True)
+    assert contents("a.zarr") == before
+    shutil.copytree("a.zarr", "b.zarr")
+    job(5.0, cache="evict").hydro.to_zarr("a.zarr", resume=True)
+    assert_holds("a.zarr", dem.hydro.route(5))
+    (dem + 1).rio.to_raster("dem.tif")
+    with pytest.raises(ValueError, match="other inputs"):
+        job().hydro.to_zarr("b.zarr", resume=True)
+
+
+def test_the_mark_of_format_1():
+    """Stores that users left unfinished must go on resuming, so this value never changes."""
+    with failing(after=0), pytest.raises(OSError, match="No space"):
+        xdrain.synthetic_dem(40).hydro.route(5).hydro.to_zarr("a.zarr")
+    mark = json.loads(json.loads(Path("a.zarr/.zattrs").read_text())["xdrain_unfinished"])
+    assert mark == {
+        "format": 1,
+        "job": "806ceaaec79c96d7c3a7bc4db351349435b96d61fb9221c76f5eaf55697c24a3",
+    }
+
+
+def test_a_finished_store_outlives_an_overwrite_that_fails(dem):
+    dem.hydro.to_zarr("a.zarr")
+    before, net = contents("a.zarr"), dem.hydro.route()
+    for options in ({}, {"resume": True}):
+        with pytest.raises(FileExistsError, match="overwrite=True"):
+            net.hydro.to_zarr("a.zarr", **options)
+    with failing(after=3), pytest.raises(OSError, match="No space"):
+        net.hydro.to_zarr("a.zarr", overwrite=True)
+    assert contents("a.zarr") == before
+    with failing(after=27 - 3):
+        net.hydro.to_zarr("a.zarr", resume=True, overwrite=True)
+    assert_holds("a.zarr", net)
+    assert os.listdir() == ["a.zarr"]
+
+
+@pytest.mark.parametrize(
+    "opened",
+    [xdrain.open_dem, xr.open_zarr, lambda path: xr.open_zarr(path).elevation.drop_encoding() + 1],
+)
+@pytest.mark.parametrize(
+    "output", ["in/a.zarr", "link", "in", "in/a.zarr/more", "in/../in/a.zarr/"]
+)
+def test_an_input_is_never_replaced(dem, opened, output):
+    dem.hydro.to_zarr("in/a.zarr")
+    os.symlink("in/a.zarr", "link")
+    with no_computing(), pytest.raises(ValueError, match="would overwrite the input"):
+        opened("in/a.zarr").hydro.route().hydro.to_zarr(output, overwrite=True)
+
+
+def test_a_corrupt_source_tile(dem):
+    dem.rio.to_raster("dem.tif", tiled=True, blockxsize=32, blockysize=32, compress="deflate")
+    dem.hydro.to_zarr("dem.zarr")
+    with rasterio.open("dem.tif") as file:
+        offset = int(file.get_tag_item("BLOCK_OFFSET_1_1", "TIFF", 1))
+    with open("dem.tif", "r+b") as file:
+        file.seek(offset)
+        file.write(b"damaged" * 9)
+    Path("dem.zarr/elevation/1.1").write_text("damaged" * 9)
+    for source in ("dem.tif", "dem.zarr"):
+        with pytest.raises(OSError, match=f"cannot read .*{source}"):
+            xdrain.open_dem(source).hydro.route().hydro.to_zarr("a.zarr", overwrite=True)
+        with pytest.raises(ValueError, match="unfinished"):
+            xdrain.open_dem("a.zarr")
+
+
+def test_cogs(scheduler):
+    dem = xdrain.synthetic_dem((1100, 1200), tile_size=500).rio.write_nodata(-9999, encoded=True)
+    dem = dem.where((dem.x > dem.x[50]) | (dem.y < dem.y[50])).rio.write_nodata(-9999, encoded=True)
+    net = dem[::-1].T.hydro.route(500, tile_size=500).hydro.basins(tile_size=500)
+    assert net.hydro.to_cog("out/<&>.tif") == [f"out/<&>_{name}.tif" for name in net]
+    assert len(os.listdir("out")) == 5
+    net, overviews = net.compute().transpose("y", "x").sortby("y", ascending=False), {}
+    for name, nodata in zip(net, (-9999, 255, 0, None, 0), strict=True):
+        with rasterio.open(f"out/<&>_{name}.tif") as file:
+            assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+            assert (file.crs, file.transform, file.nodata) == (
+                dem.rio.crs,
+                dem.rio.transform(),
+                nodata,
+            )
+            assert file.dtypes == (net[name].dtype.name,)
+            assert_cells(file.read(1), net[name].fillna(-9999))
+            assert file.overviews(1) == [2, 4]
+            overviews[name] = file.read(1, out_shape=(275, 300))
+    coarse = net.coarsen(y=4, x=4)
+    np.testing.assert_allclose(overviews["elevation"][20:], coarse.mean().elevation[20:], rtol=1e-6)
+    assert_cells(overviews["streams"], coarse.max().streams)
+    assert np.isin(overviews["basins"], net.basins).all()
+    assert np.isin(overviews["flow_direction"], net.flow_direction).all()
+    codes = xdrain.open_dem("out/<&>_flow_direction.tif", tile_size=2000)
+    assert_cells(codes.hydro.flow_accumulation(tile_size=2000), net.flow_accumulation)
+
+
+def test_a_cog_of_colours_and_one_that_fails(dem):
+    colours = dem.hydro.color_relief()
+    colours.hydro.to_cog("a.tif")
+    with rasterio.open("a.tif") as file:
+        assert [band.name for band in file.colorinterp] == ["red", "green", "blue", "alpha"]
+        assert_cells(file.read(), colours)
+    before = contents(".")
+    with pytest.raises(FileExistsError):
+        dem.hydro.to_cog("a.tif")
+    with pytest.raises(ValueError, match="would overwrite the input"):
+        xdrain.open_dem("a.tif", 1).hydro.slope().hydro.to_cog("a.tif", overwrite=True)
+    with pytest.raises(ValueError, match="not a height"):
+        (dem - 20_000).hydro.slope().hydro.to_cog("a.tif", overwrite=True)
+    assert contents(".") == before
+
+
+def test_a_ragged_crop_and_an_array_in_memory(dem):
+    for i, array in enumerate(
+        [dem[5:, 7:], dem.compute(), dem.copy(data=da.asarray(dem.values) > 0)]
+    ):
+        array.hydro.to_zarr(f"{i}.zarr")
+        assert_cells(xr.open_zarr(f"{i}.zarr", mask_and_scale=False).elevation, array)
