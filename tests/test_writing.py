@@ -181,6 +181,7 @@ def test_cogs(scheduler):
     coarse = net.coarsen(y=4, x=4)
     np.testing.assert_allclose(overviews["elevation"][20:], coarse.mean().elevation[20:], rtol=1e-6)
     assert_cells(overviews["streams"], coarse.max().streams)
+    assert_cells(overviews["flow_accumulation"], coarse.max().flow_accumulation)
     assert np.isin(overviews["basins"], net.basins).all()
     assert np.isin(overviews["flow_direction"], net.flow_direction).all()
     codes = xdrain.open_dem("out/<&>_flow_direction.tif", tile_size=2000)
@@ -201,6 +202,11 @@ def test_a_cog_of_colours_and_one_that_fails(dem):
     with pytest.raises(ValueError, match="not a height"):
         (dem - 20_000).hydro.slope().hydro.to_cog("a.tif", overwrite=True)
     assert contents(".") == before
+
+
+def test_a_cog_without_a_crs():
+    xr.DataArray([[True, False]], name="mask").hydro.to_cog("a.tif")
+    assert_cells(xdrain.open_dem("a.tif"), [[1, 0]])
 
 
 def test_a_ragged_crop_and_an_array_in_memory(dem):

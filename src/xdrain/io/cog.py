@@ -15,6 +15,8 @@ import xarray as xr
 from affine import Affine
 from rasterio._err import CPLE_BaseError
 from rasterio.dtypes import dtype_rev, typename_fwd
+from rasterio.enums import ColorInterp
+from rasterio.windows import Window
 
 from xdrain import _metadata as meta
 from xdrain import _variables as variables
@@ -22,17 +24,19 @@ from xdrain._graph.running import Actions, for_each, require_scratch
 from xdrain._grid import Grid
 from xdrain.io.outputs import in_tiles, inputs_of, refuse_existing, refuse_inputs, replacing
 
-#: How overviews are made, where a mean would be wrong. A root mean square keeps thin rivers, and
-#: so does a mode, which leaves out the nodata beside them.
+_BLOCK = 512
+#: How overviews are made, where a mean would be wrong. The greatest value keeps thin rivers.
 _RESAMPLING = {
     name: method
     for method, names in {
-        "RMS": "flow_accumulation upstream_area streams sinks",
-        "MODE": "basins watershed stream_links stream_order",
+        "MAX": "flow_accumulation upstream_area streams sinks stream_links stream_order",
+        "MODE": "basins watershed",
         "NEAREST": "flow_direction direction_codes aspect",
+        "AVERAGE": "elevation hillshade color_relief",
     }.items()
     for name in names.split()
 }
+_DRAFT = {"tiled": True, "compress": "ZSTD", "zstd_level": 1, "transform": Affine.scale(2, -2)}
 
 
 def to_cog(
@@ -124,42 +128,47 @@ class _Raster:
         }
 
     def join(self, draft: str) -> None:
-        array, count = self.array, self.cells.shape[0]
-        self._mosaic(os.path.basename(draft)).write(f"{draft}.vrt", "utf-8")
-        product = meta.product_of(array) or ("streams" if array.dtype == bool else "")
-        whole_numbers = self.dtype.kind != "f" and product not in (
-            "elevation",
-            "hillshade",
-            "color_relief",
-        )
+        product = meta.product_of(self.array) or ("streams" if self.array.dtype == bool else "")
+        method = _RESAMPLING.get(product, "AVERAGE" if self.dtype.kind == "f" else "NEAREST")
+        mosaic, overviews = f"{draft}.vrt", list[str]()
+        self._mosaic(draft, overviews).write(mosaic, "utf-8")
         try:
-            with (
-                rasterio.Env(GDAL_CACHEMAX=256 << 20),
-                rasterio.open(f"{draft}.vrt", "r+") as mosaic,
-            ):
-                mosaic.crs = array.rio.crs or self.grid.crs
-                mosaic.update_tags(**meta.tags_of(array))
-                mosaic.descriptions = [str(array.name)] * count
-                mosaic.units = [str(array.attrs.get("units", ""))] * count
-                storage = meta.storage_of(array)
-                mosaic.scales, mosaic.offsets = [storage.scale] * count, [storage.offset] * count
-                if product == meta.COLOURS.name and count == 4:
-                    mosaic.colorinterp = [rasterio.enums.ColorInterp(i) for i in range(3, 7)]
-                rasterio.shutil.copy(
-                    mosaic,
-                    draft,
-                    driver="COG",
-                    compress="DEFLATE",
-                    level=3,
-                    predictor="YES" if self.dtype.kind == "f" else "NO",
-                    bigtiff="IF_SAFER",
-                    num_threads="ALL_CPUS",
-                    resampling=_RESAMPLING.get(product, "NEAREST" if whole_numbers else "AVERAGE"),
-                )
+            with rasterio.Env(GDAL_CACHEMAX=256 << 20):
+                while method == "MAX" and max(self.grid.shape) > _BLOCK << len(overviews):
+                    overviews.append(f"{draft}.overview{len(overviews)}.tif")
+                    _halve([mosaic, *overviews][-2], overviews[-1])
+                self._mosaic(draft, overviews).write(mosaic, "utf-8")
+                with rasterio.open(mosaic, "r+") as source:
+                    self._describe(source)
+                    rasterio.shutil.copy(
+                        source,
+                        draft,
+                        driver="COG",
+                        blocksize=_BLOCK,
+                        compress="DEFLATE",
+                        level=3,
+                        predictor="YES" if self.dtype.kind == "f" else "NO",
+                        bigtiff="IF_SAFER",
+                        num_threads="ALL_CPUS",
+                        resampling="NEAREST" if method == "MAX" else method,
+                    )
         except CPLE_BaseError as error:
             raise OSError(f"cannot write {os.path.basename(draft)}: {error}") from None
 
-    def _mosaic(self, name: str) -> Any:
+    def _describe(self, file: Any) -> None:
+        array, storage = self.array, meta.storage_of(self.array)
+        if self.grid.crs is not None:
+            file.crs = array.rio.crs or self.grid.crs
+        file.update_tags(**meta.tags_of(array))
+        file.descriptions = [str(array.name)] * file.count
+        file.units = [str(array.attrs.get("units", ""))] * file.count
+        file.scales, file.offsets = [storage.scale] * file.count, [storage.offset] * file.count
+        if meta.product_of(array) == meta.COLOURS.name and file.count == 4:
+            file.colorinterp = [ColorInterp[name] for name in ("red", "green", "blue", "alpha")]
+
+    def _mosaic(self, draft: str, overviews: list[str]) -> Any:
+        """Return the VRT of the tiles."""
+
         def add(parent: Any, tag: str, text: str = "", **attributes: Any) -> Any:
             child = ElementTree.SubElement(parent, tag, _texts(attributes))
             child.text = text
@@ -178,10 +187,15 @@ class _Raster:
             size = {"xSize": cols.stop - cols.start, "ySize": rows.stop - rows.start}
             for number, band in enumerate(bands[own], 1):
                 source = add(band, "SimpleSource")
-                add(source, "SourceFilename", f"{name}.{i}.tif", relativeToVRT=1)
+                add(source, "SourceFilename", os.path.basename(f"{draft}.{i}.tif"), relativeToVRT=1)
                 add(source, "SourceBand", str(number))
                 add(source, "SrcRect", xOff=0, yOff=0, **size)
                 add(source, "DstRect", xOff=cols.start, yOff=rows.start, **size)
+        for path in overviews:
+            for number, band in enumerate(bands, 1):
+                overview = add(band, "Overview")
+                add(overview, "SourceFilename", os.path.basename(path), relativeToVRT=1)
+                add(overview, "SourceBand", str(number))
         return ElementTree.ElementTree(root)
 
 
@@ -189,14 +203,28 @@ def _texts(attributes: Mapping[str, Any]) -> dict[str, str]:
     return {name: str(value) for name, value in attributes.items()}
 
 
+def _halve(source: str, target: str) -> None:
+    """Write the greatest of each 2 x 2 cells, which is not among GDAL's ways to make overviews."""
+    with rasterio.open(source) as fine:
+        size = {"height": -(-fine.height // 2), "width": -(-fine.width // 2), "count": fine.count}
+        blocks = {"blockxsize": _BLOCK, "blockysize": _BLOCK, "bigtiff": "IF_SAFER"}
+        with rasterio.open(
+            target, "w", "GTiff", dtype=fine.dtypes[0], **size, **blocks, **_DRAFT
+        ) as coarse:
+            for _, window in coarse.block_windows():
+                cells = fine.read(window=Window(*(2 * n for n in window.flatten())))
+                cells = np.pad(cells, [(0, 0), *((0, n % 2) for n in cells.shape[1:])], "edge")
+                cells = np.fmax(cells[:, ::2], cells[:, 1::2])
+                coarse.write(np.fmax(cells[..., ::2], cells[..., 1::2]), window=window)
+
+
 def _write(path: str, dtype: Any, nodata: Any, tile: Any) -> None:
     if tile.dtype.kind == "f" and nodata == nodata and nodata is not None:
         tile = np.where(np.isnan(tile), nodata, tile)
     count, height, width = tile.shape
-    layout = {"tiled": True, "compress": "ZSTD", "zstd_level": 1, "transform": Affine.scale(2, -2)}
     # GDAL reports a full disk only to its log, so the file is made in memory, and Python writes it.
     with rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", width, height, count, dtype=dtype, **layout) as file:
+        with memory.open("GTiff", width, height, count, dtype=dtype, **_DRAFT) as file:
             file.write(tile.astype(dtype, copy=False))
         with open(path, "wb") as out:
             out.write(memory.getbuffer())
