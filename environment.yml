@@ -21,8 +21,11 @@ dependencies:
   - zarr>=3.1.3
   # The extras.
   - aiohttp>=3.10
+  - geopandas>=1.0
+  - matplotlib-base>=3.9
   - netcdf4>=1.7.2
   - s3fs>=2025.9
+  - shapely>=2.1
   - pip
   - pip:
       - -e .

@@ -31,6 +31,8 @@ RACES = [
     ("tiled", "grass", "chain", None, ALL),
     ("tiled", "xrspatial", "chain", None, ("gabon",)),
     ("fill", "richdem", "fill", 6, ALL),
+    ("fill", "topotoolbox", "fill", None, TWO),
+    ("fill", "whitebox", "fill", None, TWO),
     ("accumulation", "pyflwdir", "accumulation", 3, TWO),
     ("basins", "pyflwdir", "basins", 1, TWO),
     ("order", "pyflwdir", "order", 1, TWO),

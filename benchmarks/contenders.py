@@ -178,6 +178,33 @@ def richdem_fill(dem):
     return run
 
 
+@contender
+def topotoolbox_fill(dem):
+    import topotoolbox
+
+    grid = topotoolbox.read_tif(dem.float32_file)
+    return lambda: {"filled": grid.fillsinks().z}
+
+
+@contender
+def whitebox_fill(dem):
+    import whitebox_workflows
+
+    tools = whitebox_workflows.WbEnvironment()
+    raster = tools.read_raster(dem.float32_file)
+
+    def run():
+        filled = tools.fill_depressions(raster, fix_flats=False)
+
+        def answers():
+            tools.write_raster(filled, dem.file("f.tif"))
+            return {"filled": dem.read("f.tif")}
+
+        return answers
+
+    return run
+
+
 def import_overflow():
     import overflow
     from osgeo import gdal

@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 import psutil
 import xarray as xr
+from distributed import LocalCluster
 from hypothesis import strategies as st
 from zarr.storage import LocalStore
 
@@ -167,3 +168,15 @@ def failing(after):
 
     with mock.patch.object(LocalStore, "set", limited), dask.config.set(scheduler="sync"):
         yield
+
+
+def local_cluster(workers=2, **keywords):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        **keywords,
+    )

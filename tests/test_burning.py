@@ -1,6 +1,5 @@
 """Streams, buildings and lakes, against shapely's own predicates."""
 
-import dask
 import geopandas as gpd
 import numpy as np
 import oracles
@@ -18,11 +17,7 @@ from xdrain._grid import Grid
 LEVEL = raster(np.zeros((12, 15), np.int16), 10, crs=32633, origin=(500_000, 120))
 X, Y = np.meshgrid(LEVEL.x, LEVEL.y)
 
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with dask.config.set(scheduler="sync"):
-        yield
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 def frame(*geometries, **columns):

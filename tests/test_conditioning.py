@@ -1,6 +1,5 @@
 """Epsilon filling, seas and breaching."""
 
-import dask
 import numpy as np
 import oracles
 import pytest
@@ -21,11 +20,7 @@ from scipy import ndimage
 
 import xdrain
 
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with dask.config.set(scheduler="sync"):
-        yield
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @given(dems(), tilings, st.sampled_from([1e-11, 1e-3, 0.7]), st.data())

@@ -12,9 +12,8 @@ from collections import namedtuple
 import dask
 import psutil
 import pytest
-from conftest import local_cluster
 from distributed import Client, WorkerPlugin
-from helpers import assert_same, contents, no_computing, scratch_bytes
+from helpers import assert_same, contents, local_cluster, no_computing, scratch_bytes
 
 import xdrain
 from xdrain.cli import main

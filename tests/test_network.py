@@ -1,6 +1,5 @@
 """Everything that follows flow paths, against the definitions, pyflwdir and awkward inputs."""
 
-import dask
 import numpy as np
 import oracles
 import pyflwdir
@@ -14,11 +13,7 @@ import xdrain
 
 TRIPLE = [[2, 4, 8], [255, 4, 255], [255, 4, 255], [255, 4, 255]]
 
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with dask.config.set(scheduler="sync"):
-        yield
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @st.composite

@@ -1,6 +1,5 @@
 """The main job, against its definitions and against inputs that break other tools."""
 
-import dask
 import dask.array as da
 import numpy as np
 import oracles
@@ -28,11 +27,7 @@ from xdrain._algorithms.tiles import Box
 BOWL = [[250, 260, 265, 270], [240, 200, 200, 210], [230, 220, 225, 205]]
 HOLE = [[250, 260, 265, 270], [240, -9999, 100, 210], [230, 220, 225, 205]]
 
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with dask.config.set(scheduler="sync"):
-        yield
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 def some_sinks(draw, dem):

@@ -9,7 +9,7 @@ import numpy as np
 from xdrain._algorithms.rasterise import Shapes
 from xdrain._algorithms.tiles import Array, Box
 from xdrain._extras import require
-from xdrain._graph.engine import PerTile
+from xdrain._graph.layout import PerTile
 from xdrain._grid import Grid
 
 if TYPE_CHECKING:

@@ -16,7 +16,9 @@ from xdrain import _variables as variables
 from xdrain._algorithms import compass
 from xdrain._algorithms.cells import Heights
 from xdrain._algorithms.tiles import MAX_TILE_CELLS, Box, Sweep
-from xdrain._graph.engine import Cells, Engine, Output, PerTile, generate
+from xdrain._graph.arrays import generate
+from xdrain._graph.engine import Cells, Engine, Output
+from xdrain._graph.layout import PerTile
 from xdrain._graph.tiling import choose_tiles
 from xdrain._grid import Grid
 from xdrain._options import set_options

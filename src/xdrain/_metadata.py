@@ -13,7 +13,9 @@ import xarray as xr
 from rioxarray.raster_array import RasterArray
 
 from xdrain._algorithms.cells import DEEPEST_METRES, HUGE, Heights, Storage
-from xdrain._grid import Grid, Raster, grid_mapping, metres_in, same_place, spatial_dims
+from xdrain._axes import metres_in, spatial_dims
+from xdrain._geodesy import same_place
+from xdrain._grid import Grid, Raster, grid_mapping
 
 #: Which call made the array.
 PRODUCT = "xdrain_product"

@@ -6,7 +6,8 @@ from typing import Any
 import xarray as xr
 
 from xdrain import _metadata as meta
-from xdrain._grid import holds_crs, spatial_dims
+from xdrain._axes import spatial_dims
+from xdrain._grid import holds_crs
 
 _ELEVATION_NAMES = frozenset(
     "elevation elev elv elevtn dem dtm dsm z height altitude topo topography".split()

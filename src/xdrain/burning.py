@@ -4,7 +4,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
-import xarray as xr  # noqa: F401  (for the examples)
 
 from xdrain import _features
 from xdrain._algorithms import waters

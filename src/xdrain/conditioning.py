@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
-import xarray as xr  # noqa: F401  (for the examples)
 
 from xdrain import _features as features
 from xdrain import _metadata as meta

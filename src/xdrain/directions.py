@@ -5,7 +5,6 @@ from functools import partial
 from typing import Literal, TypeAlias, Unpack
 
 import numpy as np
-import xarray as xr  # noqa: F401  (for the examples)
 
 from xdrain import _metadata as meta
 from xdrain._algorithms.encodings import Encoding

@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from xdrain._graph.engine import delay
+from xdrain._graph.arrays import delay
 from xdrain._grid import Raster
 
 

@@ -8,7 +8,8 @@ from affine import Affine
 
 from xdrain import _metadata as meta
 from xdrain._algorithms.fractal import fractal
-from xdrain._graph.engine import PerTile, generate
+from xdrain._graph.arrays import generate
+from xdrain._graph.layout import PerTile
 from xdrain._graph.tiling import choose_tiles
 from xdrain._grid import georeferenced
 from xdrain._lineage import recorded

@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
-import xarray as xr  # noqa: F401  (for the examples)
 
 from xdrain import _metadata as meta
 from xdrain._algorithms import surface

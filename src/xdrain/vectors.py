@@ -18,7 +18,7 @@ from xdrain._algorithms.snapping import Match, Searches, best_cells
 from xdrain._algorithms.tiles import Array, Box
 from xdrain._extras import require
 from xdrain._features import Points
-from xdrain._graph.engine import PerTile
+from xdrain._graph.layout import PerTile
 from xdrain._job import Job, Other
 from xdrain._options import Reading, check_number
 from xdrain.routing import areas

@@ -15,9 +15,11 @@ from affine import Affine
 
 from xdrain import _metadata as meta
 from xdrain._algorithms.tiles import Array, Box
-from xdrain._graph.engine import PerTile, generate
+from xdrain._geodesy import same_place
+from xdrain._graph.arrays import generate
+from xdrain._graph.layout import PerTile
 from xdrain._graph.tiling import choose_tiles, split
-from xdrain._grid import Grid, georeferenced, same_place
+from xdrain._grid import Grid, georeferenced
 from xdrain._lineage import record
 from xdrain._options import set_options
 from xdrain.io.settings import is_remote, shown, storage_settings

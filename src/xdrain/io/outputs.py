@@ -10,9 +10,9 @@ import xarray as xr
 from xarray.backends import CachingFileManager
 
 from xdrain import _metadata as meta
+from xdrain._axes import spatial_dims
 from xdrain._graph.running import held_by
 from xdrain._graph.tiling import choose_tiles
-from xdrain._grid import spatial_dims
 from xdrain._options import set_options
 from xdrain.io.settings import is_remote, shown
 from xdrain.io.sources import FileReader

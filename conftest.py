@@ -1,11 +1,18 @@
+"""Fixtures for the tests, and for the examples in docstrings."""
+
 import os
 import socket
 from pathlib import Path
 
 import dask
+import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+import xarray as xr
+from distributed import Client
+from helpers import local_cluster
 from hypothesis import HealthCheck, settings
+
+import xdrain
 
 settings.register_profile(
     "quick",
@@ -34,26 +41,25 @@ os.environ.update(
 )
 
 
+@pytest.fixture(autouse=True)
+def _names_that_docstrings_take_for_granted(doctest_namespace):
+    doctest_namespace.update(np=np, xr=xr)
+
+
+@pytest.fixture
+def one_thread():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real DEMs and other tools' answers."""
-    beside = Path(__file__).resolve().parents[2] / "shared" / "data"
+    beside = Path(__file__).resolve().parents[1] / "shared" / "data"
     folder = Path(os.environ.get("XDRAIN_TEST_DATA", beside))
     if not folder.is_dir():
         pytest.skip("no real data: set XDRAIN_TEST_DATA")
     return folder
-
-
-def local_cluster(workers=2, **keywords):
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        **keywords,
-    )
 
 
 @pytest.fixture(scope="session")
@@ -79,8 +85,6 @@ def scheduler(request):
 @pytest.fixture(params=[None, 1, 2, (3, 2)], ids=lambda size: f"tiles-{size}")
 def tiling(request):
     """Run a test on a small grid in memory and at several tilings."""
-    import xdrain
-
     options = {} if request.param is None else {"engine": "tiled", "tile_size": request.param}
     with xdrain.set_options(**options), dask.config.set(scheduler="sync"):
         yield request.param
