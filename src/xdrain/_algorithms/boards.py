@@ -21,6 +21,8 @@ _LAST_COLUMN = np.uint64(0x8080808080808080)
 _0, _1, _3, _7, _8, _56 = (np.uint64(n) for n in (0, 1, 3, 7, 8, 56))
 #: For each row of a block, its eight cells as bytes of 0 or 1.
 _SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
+#: A block's two marks lie side by side, since a large search waits on memory.
+_UNSEEN, _ARRIVING = 0, 1
 _NO_BITS, _NO_PLANES = np.empty(0, np.uint64), np.empty((0, 4), np.uint64)
 
 
@@ -106,11 +108,8 @@ class Maze:
                 "a flat of over 30 billion cells is too large to drain: make the sea nodata first"
             )
         self.board = board
-        self._neighbours = _neighbours(board.keys)
-
-    def restrict(self, bits: Array) -> None:
-        """Wall up every cell that is not in ``bits``."""
-        self.board = Board(self.board.keys, bits)
+        self._neighbours = np.empty((board.keys.size, 3), np.uint32)
+        _neighbours(board.keys, self._neighbours)
 
     def unreached(self, sources: Wave) -> Array:
         """Return the bits of the cells that no source leads to."""
@@ -130,10 +129,12 @@ class Maze:
         keys, bits = self.board
         order = np.argsort(sources.steps, kind="stable")
         starts = _slots(keys, sources.keys)[order], sources.bits[order], sources.steps[order]
-        unseen, room = np.append(bits, _0), int(np.bitwise_count(watched).sum()) + 1
+        marks = np.zeros((keys.size + 1, 2), np.uint64)
+        marks[:-1, _UNSEEN] = bits
+        room = int(np.bitwise_count(watched).sum()) + 1
         found = Wave(np.empty(room, np.int64), np.empty(room, np.uint64), np.empty(room, np.int64))
-        count = _search(keys, self._neighbours, unseen, *starts, planes, watched, *found)
-        return Wave(*(part[:count].copy() for part in found)), unseen[:-1]
+        count = _search(keys, self._neighbours, marks, *starts, planes, watched, *found)
+        return Wave(*(part[:count].copy() for part in found)), marks[:-1, _UNSEEN]
 
 
 def _canvas(top: int, left: int, shape: tuple[int, ...]) -> tuple[Array, int, int, Array]:
@@ -168,13 +169,12 @@ def _pack(mask: Array, first_row: int, first_col: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _neighbours(keys: Array) -> Array:
+def _neighbours(keys: Array, table: Array) -> None:
     """Index the three rows of blocks around each block.
 
     An entry is 8 times the slot of the row's first block, plus a bit for each of the western,
     middle and eastern blocks that exists.
     """
-    table = np.empty((keys.size, 3), np.uint32)
     for band in range(3):
         first = 0
         for i in range(keys.size):
@@ -186,14 +186,23 @@ def _neighbours(keys: Array) -> Array:
                 gap = keys[j] - west
                 entry |= (1 << (gap & 3)) * (gap < 3)
             table[i, band] = entry
-    return table
+
+
+@kernel
+def _over_and_under(bits: np.uint64) -> np.uint64:
+    return bits | bits << _8 | bits >> _8
+
+
+@kernel
+def _beside(bits: np.uint64) -> np.uint64:
+    return bits | (bits & ~_LAST_COLUMN) << _1 | (bits & ~_FIRST_COLUMN) >> _1
 
 
 @kernel
 def _search(
     keys: Array,
     neighbours: Array,
-    unseen: Array,
+    marks: Array,
     source_slots: Array,
     source_bits: Array,
     source_steps: Array,
@@ -204,7 +213,7 @@ def _search(
     found_steps: Array,
 ) -> int:
     spare = np.uint64(keys.size)
-    arriving = np.zeros(unseen.size, np.uint64)
+    unseen, arriving = marks[:, _UNSEEN], marks[:, _ARRIVING]
     queue = np.empty(unseen.size, np.uint32)
     front, front_bits = np.empty(unseen.size, np.uint32), np.empty(unseen.size, np.uint64)
     queued, found, source, step = _0, 0, 0, 0
@@ -226,17 +235,23 @@ def _search(
             if planes.size:
                 for plane in range(3):
                     planes[block, plane] |= front_bits[i] * np.uint64(step >> plane & 1)
-            if watched.size:
+            elif not watched.size:  # No distance is wanted, so cross the whole block at once.
+                more = front_bits[i]
+                while more:
+                    more = _beside(_over_and_under(more)) & unseen[block]
+                    front_bits[i] |= more
+                    unseen[block] ^= more
+            elif front_bits[i] & watched[block]:
                 seen = front_bits[i] & watched[block]
                 found_keys[found], found_bits[found], found_steps[found] = keys[block], seen, step
-                found += seen != 0
+                found += 1
         for i in range(size):
             bits = front_bits[i]
             for band in range(3):
                 if band == 0:
                     rows = bits << _56
                 else:
-                    rows = bits | bits << _8 | bits >> _8 if band == 1 else bits >> _56
+                    rows = _over_and_under(bits) if band == 1 else bits >> _56
                 if rows == 0:
                     continue
                 entry = np.uint64(neighbours[front[i], band])
@@ -245,11 +260,11 @@ def _search(
                     if side == 0:
                         reach = (rows & _FIRST_COLUMN) << _7
                     elif side == 1:
-                        reach = rows | (rows & ~_LAST_COLUMN) << _1 | (rows & ~_FIRST_COLUMN) >> _1
+                        reach = _beside(rows)
                     else:
                         reach = (rows & _LAST_COLUMN) >> _7
                     exists = entry >> np.uint64(side) & _1
-                    slot = at if exists else spare
+                    slot = at if (exists != 0) & (reach != 0) else spare
                     at += exists
                     new, before = reach & unseen[slot], arriving[slot]
                     queue[queued] = slot

@@ -33,8 +33,8 @@ class _Flats(NamedTuple):
         return _Flats(cells, self.by_exit.within(cells), self.by_slope.within(cells))
 
 
-class _Unfinished(NamedTuple):
-    """Flats that may go on beyond a box, and the rows and columns of its tiles' rims."""
+class _Sheet(NamedTuple):
+    """Some of a box's flats, and the rows and columns of its tiles' rims."""
 
     flats: _Flats
     rows: Array
@@ -47,10 +47,11 @@ class D8:
 
     #: Whether a cell across a seam is flat depends on its own neighbours.
     halo = 2
+    jobs = 2
     #: With a seed, the directions are those of rho8.
     seed: int | None = None
 
-    def summarise(self, box: Box, *tiles: Any) -> tuple[_Unfinished | None, Any]:
+    def summarise(self, box: Box, *tiles: Any) -> tuple[_Sheet | None, Any]:
         z, sinks, sizes = tiles
         dx, dy = np.ones((2, z.shape[0])) if sizes is None else sizes[:2]
         shape = z.shape[0] - 2, z.shape[1] - 2
@@ -76,21 +77,22 @@ class D8:
         )
         enclosed = Maze(cells).unreached(Wave.start(cells.only(ring)))
         rows, cols = (np.array(lines, np.int64) for lines in box.seam_lines())
-        return _Unfinished(flats.restricted(cells.only(~(enclosed | ring))), rows, cols), state
+        return _Sheet(flats.restricted(cells.only(~(enclosed | ring))), rows, cols), state
 
-    def merge(self, box: Box, summaries: Sequence[_Unfinished]) -> tuple[_Unfinished, Any]:
+    def merge(self, box: Box, summaries: Sequence[_Sheet]) -> tuple[_Sheet, Any]:
         flats = _Flats(*map(Board.union, zip(*(part.flats for part in summaries), strict=True)))
         rows = np.unique(np.concatenate([part.rows for part in summaries]))
         cols = np.unique(np.concatenate([part.cols for part in summaries]))
         cells = flats.cells
-        maze = Maze(cells)
         rim = cells.only(cells.on_lines(*map(np.array, box.seam_lines())))
-        enclosed = maze.unreached(Wave.start(rim))
-        unfinished = flats.restricted(cells.only(~enclosed))
-        maze.restrict(enclosed)
-        watched = maze.board.on_lines(rows, cols)
-        waves = [maze.distances(Wave.start(seeds), watched) for seeds in flats[1:]]
-        return _Unfinished(unfinished, rows, cols), waves
+        enclosed = Maze(cells).unreached(Wave.start(rim)) if rim.keys.size else cells.bits
+        onward, whole = (flats.restricted(cells.only(bits)) for bits in (~enclosed, enclosed))
+        return _Sheet(onward, rows, cols), _Sheet(whole, rows, cols)
+
+    def settle(self, state: _Sheet, job: int) -> Wave:
+        """Measure the flats that a block holds whole: from their exits, or from higher ground."""
+        cells, sources = state.flats.cells, Wave.start(state.flats[1 + job])
+        return Maze(cells).distances(sources, cells.on_lines(state.rows, state.cols))
 
     def descend(self, parts: Sequence[Box], state: list[Wave], answer: Any) -> list[list[Wave]]:
         waves = state if answer is None else list(map(Wave.plus, state, answer))

@@ -106,6 +106,10 @@ class Sweep(Protocol):
     box that is the whole grid gets None. A *state* waits in between. No step may change its
     arguments, since dask may run it again.
 
+    Heavy work on a block's state need not hold up the merges above it. An algorithm that has a
+    number of ``jobs`` gets ``settle(state, job)`` called for each, side by side, and `descend` is
+    given the list of their results.
+
     For estimates, an algorithm may have ``state_bytes(input_bytes)`` and ``working_bytes``, both
     for one cell. By default its state is as large as its inputs.
     """

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from xdrain._algorithms.tiles import Array, Box, Sweep
 from xdrain._graph.builder import Builder
@@ -71,8 +71,14 @@ class Tree:
         answers = [answer]
         if len(parts) > 1:
             boxes = [graph.box(part, _FAN ** (level - 1)) for part in parts]
-            key, state = graph.key("descend", level, *index), self.states[level, place]
-            descent = graph.add(key, _descend, self.algorithm, boxes, state, answer)
+            descent = graph.add(
+                graph.key("descend", level, *index),
+                _descend,
+                self.algorithm,
+                boxes,
+                self._settled(level, place),
+                answer,
+            )
             answers = [
                 graph.add(
                     graph.key("answer", level, *self.lead, *part), operator.getitem, descent, i
@@ -81,6 +87,20 @@ class Tree:
             ]
         for part, own in zip(parts, answers, strict=True):
             yield from self._down(level - 1, part, own)
+
+    def _settled(self, level: int, place: Index) -> Task | TaskRef:
+        graph, state = self.graph, self.states[level, place]
+        jobs = [
+            graph.add(
+                graph.key("settle", level, *self.lead, *place, job),
+                _settle,
+                self.algorithm,
+                state,
+                job,
+            )
+            for job in range(getattr(self.algorithm, "jobs", 0))
+        ]
+        return List(*jobs) if jobs else state
 
     def _finish(self, index: Index, answer: TaskRef | None) -> Task | TaskRef:
         graph, box = self.graph, self.graph.box(index)
@@ -108,6 +128,10 @@ def _summary(algorithm: Sweep, box: Box, *tiles: Any) -> Any:
 def _merge(algorithm: Sweep, parking: Parking, box: Box, *summaries: Any) -> tuple[Any, Any]:
     summary, state = algorithm.merge(box, summaries)
     return summary, parking.park(state)
+
+
+def _settle(algorithm: Any, state: Any, job: int) -> Any:
+    return algorithm.settle(fetch(state), job)
 
 
 def _descend(algorithm: Sweep, parts: list[Box], state: Any, answer: Any) -> Sequence[Any]:
