@@ -1,6 +1,7 @@
 """A raster's axes, CRS and cell sizes, always in north-up terms."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ import pyproj
 import rioxarray  # noqa: F401  (registers .rio)
 import xarray as xr
 from affine import Affine
+from rasterio.errors import CRSError
 
 from xdrain._axes import NAMES, Axis, spatial_dims
 from xdrain._geodesy import CellSizes, horizontal_crs, is_mercator, lonlat, on_ellipsoid, same_place
@@ -26,6 +28,16 @@ def grid_mapping(data: xr.DataArray) -> Hashable | None:
     return next((name for name, coord in data.coords.items() if holds_crs(coord)), None)
 
 
+def with_crs_coordinate(data: xr.DataArray, attrs: Mapping[Any, Any]) -> xr.DataArray:
+    """Give a coordinate, which results inherit, to a CRS that is only an attribute."""
+    crs = data.attrs.get("crs", attrs.get("crs"))
+    if crs is None or grid_mapping(data) is not None:
+        return data
+    with suppress(CRSError):  # The attribute may be prose.
+        return data.assign_coords(xr.DataArray(0).rio.write_crs(crs).coords)
+    return data
+
+
 def holds_crs(variable: xr.DataArray) -> bool:
     marks = {"crs_wkt", "spatial_ref", "grid_mapping_name", "GeoTransform"}
     return variable.size == 1 and not marks.isdisjoint(variable.attrs)
@@ -40,6 +52,8 @@ class Grid:
     #: The transform that the raster was stored with. Slicing leaves it stale.
     stored: Affine | None
     curved: bool
+    #: Whether the array came from a file that has a CRS, and was parted from it.
+    lost_crs: bool
 
     @classmethod
     def of(cls, data: xr.DataArray) -> "Grid":
@@ -68,7 +82,8 @@ class Grid:
             and str(name).lower().removesuffix("c") in NAMES["X"] + NAMES["Y"]
             for name, coord in data.coords.items()
         )
-        return cls(y, x, crs, stored, curved)
+        lost = crs is None and mapping is None and "grid_mapping" in data.attrs
+        return cls(y, x, crs, stored, curved, lost)
 
     @property
     def dims(self) -> tuple[Hashable, Hashable]:
@@ -120,7 +135,8 @@ class Grid:
             top = float(self.y.centres[0]) + dy / 2
         if self.stored:
             left, top = _snapped(left, self.stored.c, dx), _snapped(top, self.stored.f, dy)
-        return Affine(dx, 0, left, 0, -dy, top)
+        scale = 1000 if self.crs is not None and self.unit == 1000 else 1  # To the CRS's metres.
+        return Affine(dx * scale, 0, left * scale, 0, -dy * scale, top * scale)
 
     @cached_property
     def anchor(self) -> tuple[float, ...]:
@@ -142,6 +158,16 @@ class Grid:
 
     @cached_property
     def cell_sizes(self) -> CellSizes:
+        if self.lost_crs:
+            raise ValueError(
+                "this call needs distances, and the array was opened without its CRS. Call .hydro "
+                'on the Dataset, open it with decode_coords="all", or use rio.write_crs'
+            )
+        return self.proportions
+
+    @cached_property
+    def proportions(self) -> CellSizes:
+        """As `cell_sizes`, for calls to which only the cells' shape matters."""
         dx, dy = self.steps
         crs, rows = self.crs, np.arange(self.y.size)
         if crs is None and self._looks_like_degrees():
@@ -152,6 +178,7 @@ class Grid:
         if crs is None or not (crs.is_geographic or is_mercator(crs)):
             width, height = np.full(rows.size, dx * self.unit), np.full(rows.size, dy * self.unit)
             return CellSizes(width, height, width * height)
+        dx, dy = self.transform.a, -self.transform.e
         northing = self.transform.f - dy * (rows + np.array([[0.0], [0.5], [1.0]]))
         if crs.is_geographic:
             radians = crs.axis_info[0].unit_conversion_factor

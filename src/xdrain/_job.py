@@ -20,7 +20,8 @@ from xdrain._graph.arrays import generate
 from xdrain._graph.engine import Cells, Engine, Output
 from xdrain._graph.layout import PerTile
 from xdrain._graph.tiling import choose_tiles
-from xdrain._grid import Grid
+from xdrain._grid import Grid, with_crs_coordinate
+from xdrain._lineage import files_of_unchunked
 from xdrain._options import set_options
 
 Other: TypeAlias = xr.DataArray | NDArray[Any] | Hashable | None
@@ -78,18 +79,25 @@ class Job:
         else:
             self.main = data
         _require_numbers(self.main, "the raster")
+        meta.require_finished(self.main)
+        self.main = with_crs_coordinate(
+            self.main, {} if self.dataset is None else self.dataset.attrs
+        )
         if self.main.attrs.get(meta.ROUTING) == "mfd":
-            if self.main.sizes.get(meta.NEIGHBOUR) != 8:
+            dim = meta.NEIGHBOUR if meta.NEIGHBOUR in self.main.dims else "band"  # From a GeoTIFF.
+            if self.main.sizes.get(dim) != 8:
                 raise ValueError(f"'mfd' directions need all eight shares along {meta.NEIGHBOUR!r}")
-            self.main, *shares = (self.main.isel({meta.NEIGHBOUR: i}, drop=True) for i in range(8))
+            self.main, *shares = (self.main.isel({dim: i}, drop=True) for i in range(8))
             others = {**{f"share {i + 1}": share for i, share in enumerate(shares)}, **others}
         self.grid = Grid.of(self.main)
         self.inputs: dict[str, tuple[xr.DataArray, Grid]] = {"main": (self.main, self.grid)}
         for role, given in others.items():
             if (array := self._other(role, given)) is not None:
                 _require_numbers(array, role)
+                meta.require_finished(array)
                 self.inputs[role] = array, Grid.of(array)
                 self.grid.require_same(self.inputs[role][1], role)
+        self._files = files_of_unchunked(array for array, _ in self.inputs.values())
         self._plan()
 
     def _other(self, role: str, given: Any) -> xr.DataArray | None:
@@ -111,12 +119,24 @@ class Job:
         if given is not None:
             raise ValueError(f"{role} must be a raster on the same grid, not {given!r:.60}")
         if self.dataset is not None and variables.candidates(self.dataset, role):
-            return variables.find(self.dataset, role, keyword=role)
+            found = variables.find(self.dataset, role, keyword=role)
+            # Being the only other raster does not make a variable the heights.
+            routed = str(found.name) in meta.sources_of(self.main)
+            if (
+                role != "elevation"
+                or routed
+                or meta.product_of(found)
+                or variables.looks_like_elevation(found)
+            ):
+                return found
         return None
 
     def _plan(self) -> None:
         """Settle the leading dimensions, the engine and the tiles."""
         self.leading: dict[Hashable, int] = {}
+        dims = {dim for array, _ in self.inputs.values() for dim in array.dims}
+        # A scalar coordinate gives way to another input's dimension of that name.
+        self.main = self.main.drop_vars(dims & set(self.main.coords) - set(self.main.dims))
         self._coords = dict(self.main.coords.variables)
         for role, (array, grid) in self.inputs.items():
             for dim in (dim for dim in array.dims if dim not in grid.dims):
@@ -138,7 +158,7 @@ class Job:
         if self.tiled:
             chunks = None
             for array, grid in chunked[:1]:
-                chunks = tuple(array.chunksizes[dim] for dim in grid.dims)
+                chunks = tuple(array.variable.chunksizes[dim] for dim in grid.dims)
             tiles = choose_tiles(self.grid.shape, chunks, self.settings.tile_size, slices)
             # The short tile comes last in the input's own order, as Zarr requires.
             axes = zip(tiles, (self.grid.y, self.grid.x), strict=True)
@@ -189,8 +209,9 @@ class Job:
 
     def reader(self, role: str = "main") -> Heights:
         array = self.array(role)
-        if meta.product_of(array) == meta.DIRECTIONS.name or array.dtype == bool:
-            raise ValueError("this call needs elevations, not directions or a boolean mask")
+        if array.dtype == bool or meta.product_of(array) in meta.NOT_HEIGHTS:
+            found = "a boolean mask" if array.dtype == bool else meta.product_of(array)
+            raise ValueError(f"this call needs elevations, not {found}")
         return meta.heights_of(*self.inputs[role])
 
     def heights(self, role: str = "main") -> Cells:
@@ -201,6 +222,10 @@ class Job:
     def mask(self, role: str) -> Cells | None:
         if role not in self.inputs:
             return None
+        if meta.is_accumulation(self.array(role)):
+            raise ValueError(
+                f"{role} must be a mask, not an accumulation: call streams() on it first"
+            )
         return self._decoded(role, role, meta.storage_of(self.array(role)).mask, bool)
 
     def labels(self, role: str = "main") -> Cells:
@@ -230,8 +255,8 @@ class Job:
         read = partial(compass.read_codes, meta.storage_of(self.main))
         return self._decoded("main", "codes", read, np.uint8)
 
-    def cell_sizes(self, halo: int = 0) -> PerTile:
-        sizes = self.grid.cell_sizes
+    def cell_sizes(self, halo: int = 0, shape_only: bool = False) -> PerTile:
+        sizes = self.grid.proportions if shape_only else self.grid.cell_sizes
         rows: dict[tuple[int, int], Any] = {}
 
         def shared_along_row(box: Any) -> Any:
@@ -260,7 +285,17 @@ class Job:
         result = result.assign_coords(
             {k: v for k, v in self._coords.items() if k not in result.coords}
         )
-        result.encoding = {"grid_mapping": self.main.encoding.get("grid_mapping")}
+        tiles = result.variable.chunksizes
+        for name, coord in list(result.coords.variables.items()) if tiles else ():
+            if coord.chunks is not None:
+                result.coords[name] = coord.chunk({dim: tiles[dim] for dim in coord.dims})
+        result.attrs = (
+            {"grid_mapping": self.main.attrs["grid_mapping"]} if self.grid.lost_crs else {}
+        )
+        result.encoding = {
+            "grid_mapping": self.main.encoding.get("grid_mapping"),
+            meta.FILES: self._files,
+        }
         return result
 
     def with_channels(self, cells: Cells, dim: str, dtype: Any) -> xr.DataArray:
@@ -290,6 +325,8 @@ class Job:
         """Return conditioned heights, in place of the main input."""
         result = meta.describe_elevation(self.wrap(cells), self.main, step, as_stored)
         result.name = self.main.name if self.main.name is not None else meta.ELEVATION.name
+        if self.name not in (None, result.name):
+            meta.set_sources(result, [result.name])
         return self._deliver(result)
 
     def _deliver(self, result: xr.DataArray) -> Any:

@@ -1,4 +1,6 @@
-"""Fingerprints of what a lazy array was made from, by which an unfinished store knows its job.
+"""What an array was made from: the files behind it, and a fingerprint of its whole history.
+
+No writer replaces those files, and an unfinished store knows its job by the fingerprint.
 
 dask's own names change with the cache mode and with every change to the code. A fingerprint holds
 only public facts: the call, its arguments and its inputs. Stored data depends on how it is made.
@@ -6,14 +8,18 @@ only public facts: the call, its arguments and its inputs. Stored data depends o
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import xarray as xr
+from xarray.backends import FileManager
 
 from xdrain import _metadata as meta
+from xdrain._graph.running import held_by
 from xdrain._options import Options
 
 P = ParamSpec("P")
@@ -21,6 +27,14 @@ R = TypeVar("R")
 
 #: From the name of a dask array to its fingerprint. Other arrays are known by their names.
 _KNOWN: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The base of xdrain's own readers."""
+
+    #: Every file that the raster is made of, such as the tiles of a VRT.
+    files: tuple[str, ...] = field(repr=False)
 
 
 def fingerprint(*facts: Any) -> str:
@@ -35,7 +49,7 @@ def _bytes(fact: Any) -> Any:
         return _bytes(dict(fact.data_vars))
     if isinstance(fact, xr.DataArray):
         axes = {dim: fact[dim].values for dim in fact.dims if dim in fact.coords}
-        return _bytes([fact.dims, fact.data, axes, meta.meaning_of(fact)])
+        return _bytes([fact.dims, _content(fact), axes, meta.meaning_of(fact)])
     if hasattr(fact, "__dask_graph__"):
         return _KNOWN.get(fact.name, fact.name).encode()
     if hasattr(fact, "to_wkb"):  # A GeoDataFrame or a GeoSeries.
@@ -54,6 +68,53 @@ def _bytes(fact: Any) -> Any:
     if isinstance(fact, float) and fact.is_integer():
         return repr(int(fact)).encode()
     return repr(fact).encode()
+
+
+def _content(array: xr.DataArray) -> Any:
+    """Return the values or their graph or, if they are still in files, those files' versions."""
+    if array.chunks is not None or array.variable._in_memory:
+        return array.data
+    return [array.name, array.shape, *map(version_of, files_of_unchunked([array]))]
+
+
+def version_of(path: str) -> tuple[Any, ...]:
+    """Return what tells a file from its later versions."""
+    if not os.path.exists(path):
+        return (path,)
+    files = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
+    stats = [os.stat(file) for file in files or [path]]
+    return path, sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)
+
+
+def files_of_unchunked(arrays: Iterable[xr.DataArray]) -> tuple[str, ...]:
+    """Return the files that a graph of these arrays might not show."""
+    found: set[str] = set()
+    for array in arrays:
+        found.update(files_noted_in(array.encoding))
+        if array.chunks is None and not array.variable._in_memory:
+            found.update(files_held_by([array.variable._data]))
+    return tuple(sorted(found))
+
+
+def files_noted_in(encoding: Mapping[Any, Any]) -> list[str]:
+    paths = [encoding.get("source"), *(encoding.get(meta.FILES) or ())]
+    return [path for path in paths if isinstance(path, str)]
+
+
+def files_held_by(roots: Iterable[Any]) -> Iterator[str]:
+    """Yield the files and stores that xarray's backends, inside these objects, read."""
+    from zarr.storage import FsspecStore, LocalStore
+
+    for found in held_by(roots, (LocalStore, FsspecStore, FileManager, Reader)):
+        if isinstance(found, Reader):
+            yield from found.files
+        elif isinstance(found, LocalStore):
+            yield str(found.root)
+        elif isinstance(found, FsspecStore):
+            yield found.fs.unstrip_protocol(found.path)
+        else:
+            opened = getattr(found, "_args", ())[:1]
+            yield from (str(path) for path in opened if isinstance(path, str | os.PathLike))
 
 
 def record(array: xr.DataArray, *facts: Any) -> None:

@@ -31,12 +31,14 @@ CELL_SIZE = "xdrain_cell_size"
 ANCHOR = "xdrain_anchor"
 #: The x and y of the points from which a sea was masked: a JSON list of pairs.
 SEA_SEEDS = "xdrain_sea_seeds"
+#: In the encoding only: the files that a result was read from, which no writer may replace.
+FILES = "xdrain_files"
 #: The attrs that are carried into files and out of them.
 _LASTING = (
     *("long_name", "standard_name", "units"),
     *(PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR, SEA_SEEDS),
 )
-#: On a store until its last region is written: JSON, with the format and the job's fingerprint.
+#: On a store and its arrays until they are whole: JSON, with the format and the job's fingerprint.
 UNFINISHED = "xdrain_unfinished"
 
 #: The further markers of a filled DEM that came with several.
@@ -44,7 +46,7 @@ _MORE_NODATA = "xdrain_nodata"
 _NODATA_KEYS = ("_FillValue", "nodata", "missing_value", _MORE_NODATA)
 _STORAGE_KEYS = frozenset(
     "chunks preferred_chunks chunksizes shards compressor compressors filters serializer "
-    "fill_value original_shape source contiguous".split()
+    "fill_value original_shape contiguous".split()
 )
 #: Declared by float results that need a finite marker and cannot keep their input's.
 _SPARE_MARKER = -32768.0
@@ -91,6 +93,10 @@ OPENNESS = Product("openness", "openness", "degree")
 SKY_VIEW = Product("sky_view_factor", "sky view factor", "1")
 COLOURS = Product("color_relief", "colour relief")
 SINKS = Product("sinks", "cells where water leaves the surface")
+#: Results that cannot stand for an elevation.
+NOT_HEIGHTS = {FOREIGN_CODES} | {
+    product.name for product in (DIRECTIONS, ACCUMULATION, STREAMS, LINKS, ORDER, BASINS, WATERSHED)
+}
 
 
 def _numbers(value: Any) -> list[Any]:
@@ -133,6 +139,9 @@ def was_packed(array: xr.DataArray) -> bool:
 
 def storage_of(array: xr.DataArray) -> Storage:
     markers = _declared(array.attrs)
+    if product_of(array) not in (None, ELEVATION.name) and "_FillValue" not in array.encoding:
+        # Arithmetic keeps attrs and drops the encoding. What was nodata in counts is now a number.
+        markers = _declared({**array.attrs, "nodata": None})
     if not was_packed(array):  # Otherwise the marker is in other units than the values.
         markers += _declared(array.encoding)
     return Storage(in_dtype(markers, array.dtype), *_packing(array.attrs))
@@ -191,6 +200,21 @@ def product_of(array: xr.DataArray) -> str | None:
     return array.attrs.get(PRODUCT)
 
 
+def is_accumulation(array: xr.DataArray) -> bool:
+    """Tell an accumulation from a mask that was made of one, and has its attrs."""
+    tagged = product_of(array) in (ACCUMULATION.name, AREA.name)
+    return tagged and array.dtype.itemsize == 8 and "_FillValue" in array.encoding
+
+
+def as_foreign_codes(array: xr.DataArray) -> xr.DataArray:
+    return array.assign_attrs({PRODUCT: FOREIGN_CODES})
+
+
+def set_sources(result: xr.DataArray, sources: Iterable[Hashable]) -> None:
+    if names := [str(name) for name in sources if name is not None]:
+        result.attrs[SOURCES] = json.dumps(names)
+
+
 def sources_of(array: xr.DataArray) -> list[str]:
     return list(json.loads(array.attrs.get(SOURCES, "[]")))
 
@@ -212,15 +236,16 @@ def describe(
     result: xr.DataArray, product: Product, sources: Iterable[Hashable] = (), **attrs: Any
 ) -> xr.DataArray:
     """Give a new array fresh attrs and encoding, so that it survives any of xarray's writers."""
-    result = tidy(result)
+    result, mapping, files = tidy(result), grid_mapping(result), result.encoding.get(FILES)
+    if mapping is None:  # If the CRS was lost, later calls must know.
+        attrs["grid_mapping"] = result.attrs.get("grid_mapping")
     result.attrs = {**product.attrs(), **{k: v for k, v in attrs.items() if v is not None}}
-    if names := [str(name) for name in sources if name is not None]:
-        result.attrs[SOURCES] = json.dumps(names)
-    result.encoding = {}
-    if (mapping := grid_mapping(result)) is not None:
+    set_sources(result, sources)
+    result.encoding = {FILES: files} if files else {}
+    if mapping is not None:
         others = [str(name) for name in result.coords if name not in result.dims]
         # Without "coordinates", a default reopen leaves the CRS behind as a data variable.
-        result.encoding = {"grid_mapping": mapping, "coordinates": " ".join(others)}
+        result.encoding.update(grid_mapping=mapping, coordinates=" ".join(others))
     if result.dtype.kind == "f":
         _declare(result, np.nan, masked=True)
     elif product.nodata is not None:
@@ -368,8 +393,23 @@ def tags_of(array: xr.DataArray) -> dict[str, str]:
     return {str(key): str(value) for key, value in array.attrs.items() if key in _LASTING}
 
 
-def require_finished(dataset: xr.Dataset, what: str = "the Dataset's store") -> None:
-    if UNFINISHED in dataset.attrs:
+def unpacked(dataset: xr.Dataset) -> xr.Dataset:
+    """Apply any packing that is still in attrs. A region write packs whatever values it is given."""
+    dataset = dataset.copy(deep=False)
+    for name, variable in list(dataset.variables.items()):
+        if _packing(variable.attrs) == (1, 0):
+            variable.attrs.pop("scale_factor", None)
+            variable.attrs.pop("add_offset", None)
+        elif variable.chunks is not None:
+            decoded = xr.decode_cf(xr.Dataset({name: variable}), decode_coords=False)[name].variable
+            for key in ("dtype", "scale_factor", "add_offset", "_FillValue", "missing_value"):
+                decoded.encoding.pop(key, None)
+            dataset[name] = decoded
+    return dataset
+
+
+def require_finished(data: xr.DataArray | xr.Dataset, what: str = "the array's store") -> None:
+    if UNFINISHED in data.attrs:
         raise ValueError(
             f"{what} is unfinished: its writing was interrupted, or is still going on. "
             "Run the same job with resume=True (--resume) to finish it"

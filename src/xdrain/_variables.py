@@ -17,7 +17,15 @@ _ELEVATION_STANDARD_NAMES = ("surface_altitude", "height_above_mean_sea_level")
 
 def with_crs(dataset: xr.Dataset) -> xr.Dataset:
     """Make a coordinate again of a CRS that was reopened as a data variable."""
-    return dataset.set_coords([name for name, var in dataset.data_vars.items() if holds_crs(var)])
+    named = {var.attrs.get("grid_mapping") for var in dataset.data_vars.values()}
+    named |= {var.encoding.get("grid_mapping") for var in dataset.data_vars.values()}
+    # open_mfdataset also repeats it along the dimensions that it joins.
+    scalars = {
+        name: xr.Variable((), 0, var.attrs)
+        for name, var in dataset.data_vars.items()
+        if name in named or holds_crs(var)
+    }
+    return dataset.drop_vars(scalars).assign_coords(scalars)
 
 
 def select(dataset: xr.Dataset, name: Hashable) -> xr.DataArray:
@@ -56,13 +64,14 @@ def _elevations(rasters: dict[Hashable, xr.DataArray]) -> list[list[Hashable]]:
         and var.dtype != bool
         and name not in ("sinks", "streams")
     }
-    named = [
+    named = [name for name, var in possible.items() if looks_like_elevation(var)]
+    # Arithmetic keeps attrs, so a tag alone does not outrank a name.
+    conditioned = [
         name
         for name, var in possible.items()
-        if str(name).lower() in _ELEVATION_NAMES
-        or var.attrs.get("standard_name") in _ELEVATION_STANDARD_NAMES
+        if meta.conditioning_of(var)
+        and (not named or name in named or set(map(str, named)) & set(meta.sources_of(var)))
     ]
-    conditioned = [name for name, var in possible.items() if meta.conditioning_of(var)]
     return [conditioned, named, list(possible)]
 
 
@@ -79,6 +88,13 @@ def find(dataset: xr.Dataset, *roles: str, keyword: str = "variable") -> xr.Data
             f"Make it first, or name it with {keyword}="
         )
     return dataset[names[0]]
+
+
+def looks_like_elevation(array: xr.DataArray) -> bool:
+    return (
+        str(array.name).lower() in _ELEVATION_NAMES
+        or array.attrs.get("standard_name") in _ELEVATION_STANDARD_NAMES
+    )
 
 
 def _listed(names: Iterable[Hashable]) -> str:
@@ -104,7 +120,7 @@ def with_results(dataset: xr.Dataset, results: Iterable[xr.DataArray]) -> xr.Dat
     for result in results:
         missing = {k: v.variable for k, v in result.coords.items() if k not in dataset.variables}
         dataset = dataset.assign_coords(missing).assign({result.name: result.variable})
-        chunks.update(result.chunksizes)
+        chunks.update(result.variable.chunksizes)
     for variable in dataset.variables.values():
         if variable.chunks is not None:
             axes = {i: chunks[dim] for i, dim in enumerate(variable.dims) if dim in chunks}
@@ -113,9 +129,10 @@ def with_results(dataset: xr.Dataset, results: Iterable[xr.DataArray]) -> xr.Dat
 
 
 def as_dataset(data: xr.DataArray | xr.Dataset) -> xr.Dataset:
+    if not isinstance(data, xr.DataArray | xr.Dataset):
+        raise TypeError(f"expected an xarray DataArray or Dataset, not {type(data).__name__}")
+    meta.require_finished(data)
     if isinstance(data, xr.Dataset):
         return with_crs(data)
-    if not isinstance(data, xr.DataArray):
-        raise TypeError(f"expected an xarray DataArray or Dataset, not {type(data).__name__}")
     name = meta.product_of(data) or meta.ELEVATION.name if data.name is None else data.name
     return data.to_dataset(name=name)

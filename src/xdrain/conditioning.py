@@ -166,7 +166,8 @@ def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keyw
     2.0
     """
     job = Job(dem, options, "elevation", sinks=sinks)
-    if meta.conditioning_of(job.main)[-1:] in (["filled"], ["breached"]):
+    steps = [step for step in meta.conditioning_of(job.main) if step != "masked"]
+    if steps[-1:] in (["filled"], ["breached"]):
         raise ValueError(
             "this surface is already filled, so every depth would be 0. Use the original DEM or, "
             f"if you changed the heights since, delete attrs[{meta.CONDITIONING!r}]"
@@ -195,5 +196,5 @@ def filled(job: Job, voids_drain: bool = True, surface: bool = False) -> tuple[C
 
 def d8(job: Job, z: Cells, method: D8 | None = None, dtype: Any = np.uint8) -> Cells:
     """Return the directions of float heights, by D8 or by a method that extends it."""
-    inputs = z, job.mask("sinks"), job.cell_sizes(D8.halo)
+    inputs = z, job.mask("sinks"), job.cell_sizes(D8.halo, shape_only=True)
     return job.sweep("directions", method or D8(), *inputs, dtype=dtype, halo=D8.halo)

@@ -54,6 +54,8 @@ def as_flow_direction(
     else:
         read = partial(scheme.decode, meta.storage_of_codes(job.main, scheme.codes))
     cells = job.engine.map("import", read, job.stored(), dtype=np.uint8 if scheme else np.float32)
+    if job.dataset is not None and meta.product_of(job.main) is None:
+        job.dataset = job.dataset.assign({job.main.name: meta.as_foreign_codes(job.main)})
     return job.result(cells, meta.DIRECTIONS, **meta.direction_tags(job.grid, routing))
 
 

@@ -69,7 +69,7 @@ def route(
     if job.name is not None:
         raise ValueError("route gives several variables, so it takes no name=: rename them after")
     tags = meta.direction_tags(job.grid, "d8")
-    job.cell_sizes()  # A grid without distances is refused before any work.
+    job.cell_sizes(shape_only=True)  # A grid without distances is refused before any work.
     heights, surface, as_stored = filled(job, voids == "drain", surface=True)
     codes = d8(job, surface)
     del surface
@@ -200,7 +200,7 @@ def _spread(job: Job, weights: Any, skipna: bool = False) -> Cells:
         [job.values("weights")] if weights is None else []
     )
     storage = meta.storage_of(job.main)
-    return whole("spread", partial(spread, storage, job.grid.cell_sizes, weights, skipna), *planes)
+    return whole("spread", partial(spread, storage, job.grid.proportions, weights, skipna), *planes)
 
 
 @recorded

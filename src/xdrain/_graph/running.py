@@ -61,10 +61,10 @@ def boxed(function: Callable[..., Any], *args: Any) -> Any:
     return box
 
 
-def held_by(arrays: Iterable[da.Array], kinds: tuple[type, ...]) -> Iterator[Any]:
-    """Yield the objects of these kinds that the arrays' tasks hold, however deeply."""
+def held_by(roots: Iterable[Any], kinds: tuple[type, ...]) -> Iterator[Any]:
+    """Yield the objects of these kinds that the roots hold, however deeply."""
     opaque = (type, ModuleType, FunctionType, TaskRef, np.ndarray)
-    stack: list[Any] = [layer for array in arrays for layer in array.dask.layers.values()]
+    stack = list(roots)
     seen = set()
     while stack:
         item = stack.pop()

@@ -15,7 +15,7 @@ from rasterio.crs import CRS
 import xdrain
 from xdrain._extras import require
 from xdrain._graph.running import require_scratch
-from xdrain._metadata import PRODUCT
+from xdrain._metadata import conditioning_of, product_of
 from xdrain.io.cog import cog_paths
 from xdrain.io.opening import expand
 from xdrain.io.outputs import refuse_existing, refuse_inputs, replacing, resolved
@@ -87,8 +87,13 @@ def _reopened(path: str, result: xr.DataArray) -> xr.DataArray:
     return xr.concat(bands, str(result.dims[0]))
 
 
-def _is_ours(path: str) -> bool:
-    return PRODUCT in xdrain.open_dem(path, variable=1).attrs
+def _looks_like_a_tile(path: str, tile: str) -> bool:
+    """Tell one more input, where OUT was forgotten, from an earlier result."""
+    try:
+        arrays = [xdrain.open_dem(name) for name in (path, tile)]
+    except (ValueError, OSError):
+        return False
+    return len({(product_of(array), *conditioning_of(array)) for array in arrays}) == 1
 
 
 @dataclass(frozen=True)
@@ -147,7 +152,7 @@ class Run:
             refuse_inputs(output, read)
         if len(set(map(resolved, stores + files))) < len(stores + files):
             raise click.UsageError("two outputs have the same path")
-        if len(sources) > 1 and os.path.isfile(self.out) and not _is_ours(self.out):
+        if len(sources) > 1 and os.path.exists(self.out) and _looks_like_a_tile(self.out, read[-1]):
             raise click.UsageError(f"{self.out} looks like one more tile: give OUT after the tiles")
         if not self.dry_run:
             for file in files:

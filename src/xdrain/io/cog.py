@@ -77,7 +77,6 @@ def to_cog(
     'slope'
     """
     dataset = variables.as_dataset(data)
-    meta.require_finished(dataset)
     paths = cog_paths(path, variables.candidates(dataset, "any"))
     inputs = list(inputs_of(dataset))
     for file in paths.values():

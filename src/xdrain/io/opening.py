@@ -14,13 +14,14 @@ import xarray as xr
 from affine import Affine
 
 from xdrain import _metadata as meta
+from xdrain._algorithms.cells import COMMON_MARKER
 from xdrain._algorithms.tiles import Array, Box
 from xdrain._geodesy import same_place
 from xdrain._graph.arrays import generate
 from xdrain._graph.layout import PerTile
 from xdrain._graph.tiling import choose_tiles, split
 from xdrain._grid import Grid, georeferenced
-from xdrain._lineage import record
+from xdrain._lineage import record, version_of
 from xdrain._options import set_options
 from xdrain.io.settings import is_remote, shown, storage_settings
 from xdrain.io.sources import FileReader, Source, open_source
@@ -94,13 +95,14 @@ def open_dem(
         near = (top < box.bottom) & (bottom > box.top) & (left < box.right) & (right > box.left)
         return partial(_read, [pieces[i] for i in np.flatnonzero(near)], box, frame.dtype)
 
-    versions = [_version(file) for source in sources for file in dict.fromkeys(source.read.files)]
-    identity = versions, variable, nodata
+    files = tuple(dict.fromkeys(file for source in sources for file in source.read.files))
+    identity = list(map(version_of, files)), variable, nodata
     source = PerTile(reader, identity)
     cells = generate("open_dem", source, chunks, frame.dtype).rechunk(tiles, method="tasks")
     markers = [marker for source in sources for marker in source.markers]
     packed = any(source.packed for source in sources)
     dem = meta.describe_opened(frame.copy(deep=False, data=cells), first.attrs, markers, packed)
+    dem.encoding[meta.FILES] = tuple(map(shown, files))
     record(dem, "open_dem", identity)
     return dem.rename(first.frame.name or meta.product_of(dem) or meta.ELEVATION.name)
 
@@ -132,15 +134,6 @@ def _matches(pattern: str, storage_options: Any) -> Iterable[str]:
     return map(files.unstrip_protocol, files.glob(path))
 
 
-def _version(path: str) -> tuple[Any, ...]:
-    """Return what tells a file from its later versions, for the names of tasks."""
-    if not os.path.exists(path):
-        return (path,)
-    files = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
-    stats = [os.stat(file) for file in files or [path]]
-    return path, sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)
-
-
 @dataclass(frozen=True)
 class _Piece:
     """A source's place in the mosaic."""
@@ -151,6 +144,8 @@ class _Piece:
     height: int
     width: int
     flips: tuple[bool, bool] = (False, False)
+    #: Whether the source declares no nodata, so that only other tiles would vouch for a -9999.
+    doubtful: bool = False
 
     def part(self, box: Box) -> tuple[tuple[slice, ...], Array]:
         """Return where the source overlaps the box, and its values there."""
@@ -162,7 +157,13 @@ class _Piece:
             first, last = max(low - start, 0), min(high - start, size)
             target.append(slice(start + first - low, start + last - low))
             window.append(slice(size - last, size - first) if flip else slice(first, last))
-        return tuple(target), np.flip(self.read(*window), tuple(np.flatnonzero(self.flips)))
+        values = self.read(*window)
+        if self.doubtful and (values == COMMON_MARKER).any():
+            raise ValueError(
+                f"{shown(self.read.path)} holds {COMMON_MARKER} and declares no nodata. "
+                f"If it marks nodata, say so: nodata={COMMON_MARKER} (--nodata {COMMON_MARKER})"
+            )
+        return tuple(target), np.flip(values, tuple(np.flatnonzero(self.flips)))
 
 
 def _read(pieces: Sequence[_Piece], box: Box, dtype: Any) -> Array:
@@ -196,6 +197,13 @@ def _mosaic(sources: Sequence[Source]) -> tuple[xr.DataArray, list[_Piece]]:
             problem = f"its cells are {grid.steps}, not {first.steps}"
         elif np.abs(place - place.round()).max() > 0.05:
             problem = "its cells are shifted by a part of a cell"
+        elif (
+            len({s.attrs.get(meta.PRODUCT, meta.ELEVATION.name) for s in (source, sources[0])}) > 1
+        ):
+            raise ValueError(
+                f"{shown(source.path)} and {shown(sources[0].path)} hold different things. "
+                "Keep results apart from the tiles of a DEM"
+            )
         elif len(units) > 1:
             problem = "its heights are in another unit"
         else:
@@ -207,7 +215,14 @@ def _mosaic(sources: Sequence[Source]) -> tuple[xr.DataArray, list[_Piece]]:
         )
     top, left = (int(low) for low in np.min(places, axis=0))
     pieces = [
-        _Piece(source.read, row - top, col - left, *grid.shape, (grid.y.flipped, grid.x.flipped))
+        _Piece(
+            source.read,
+            row - top,
+            col - left,
+            *grid.shape,
+            (grid.y.flipped, grid.x.flipped),
+            not np.isfinite(source.markers).any(),
+        )
         for source, grid, (row, col) in zip(sources, grids, places, strict=True)
     ]
     shape = max(p.top + p.height for p in pieces), max(p.left + p.width for p in pieces)
@@ -217,4 +232,7 @@ def _mosaic(sources: Sequence[Source]) -> tuple[xr.DataArray, list[_Piece]]:
     north = next(g for g, p in zip(grids, pieces, strict=True) if p.top == 0).transform
     transform = Affine(west.a, 0, west.c, 0, north.e, north.f)
     crs = sources[0].frame.rio.crs or first.crs
-    return georeferenced(np.broadcast_to(np.zeros((), dtype), shape), transform, crs), pieces
+    frame = georeferenced(np.broadcast_to(np.zeros((), dtype), shape), transform, crs)
+    for axis in "xy" if crs is None and first.x.unit else "":
+        frame[axis].attrs["units"] = sources[0].frame[first.x.dim].attrs["units"]
+    return frame, pieces

@@ -7,15 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import xarray as xr
-from xarray.backends import CachingFileManager
 
 from xdrain import _metadata as meta
 from xdrain._axes import spatial_dims
-from xdrain._graph.running import held_by
 from xdrain._graph.tiling import choose_tiles
+from xdrain._lineage import files_held_by, files_noted_in, files_of_unchunked
 from xdrain._options import set_options
 from xdrain.io.settings import is_remote, shown
-from xdrain.io.sources import FileReader
 
 
 def resolved(path: str | os.PathLike[str]) -> str:
@@ -26,22 +24,10 @@ def resolved(path: str | os.PathLike[str]) -> str:
 
 def inputs_of(data: xr.Dataset) -> Iterator[str]:
     """Yield the files and stores that the data is read from."""
-    from zarr.storage import FsspecStore, LocalStore
-
-    for encoding in (data.encoding, *(var.encoding for var in data.variables.values())):
-        if isinstance(source := encoding.get("source"), str):
-            yield source
-    lazy = [variable.data for variable in data.variables.values() if variable.chunks is not None]
-    found: Any
-    for found in held_by(lazy, (FileReader, LocalStore, FsspecStore, CachingFileManager)):
-        if isinstance(found, FileReader):
-            yield from found.files
-        elif isinstance(found, LocalStore):
-            yield str(found.root)
-        elif isinstance(found, FsspecStore):
-            yield found.fs.unstrip_protocol(found.path)
-        else:
-            yield from (str(arg) for arg in found._args[:1] if isinstance(arg, str | os.PathLike))
+    yield from files_noted_in(data.encoding)
+    yield from files_of_unchunked(data[name] for name in data.variables)
+    lazy = (variable.data for variable in data.variables.values() if variable.chunks is not None)
+    yield from files_held_by(layer for array in lazy for layer in array.dask.layers.values())
 
 
 def refuse_inputs(output: str | os.PathLike[str], inputs: Iterable[str]) -> None:
@@ -78,6 +64,12 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix=".xdrain-", dir=folder) as drafts:
         yield os.path.join(drafts, name)
         os.replace(os.path.join(drafts, name), os.path.join(folder, name))
+        # GDAL keeps some CRSs beside a file, and would go on reading the old overviews.
+        for sidecar in (name + suffix for suffix in (".aux.xml", ".ovr", ".msk")):
+            if os.path.exists(os.path.join(drafts, sidecar)):
+                os.replace(os.path.join(drafts, sidecar), os.path.join(folder, sidecar))
+            elif os.path.exists(os.path.join(folder, sidecar)):
+                os.remove(os.path.join(folder, sidecar))
 
 
 def in_tiles(dataset: xr.Dataset) -> xr.Dataset:

@@ -20,6 +20,7 @@ from xdrain._algorithms.cells import Storage
 from xdrain._algorithms.tiles import Array, Box
 from xdrain._extras import require
 from xdrain._grid import Grid, georeferenced
+from xdrain._lineage import Reader
 from xdrain.io.settings import gdal_settings, gdal_using, is_remote, shown, storage_settings
 
 _NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
@@ -30,10 +31,8 @@ _TEXT_CELLS = 1 << 25
 
 
 @dataclass(frozen=True)
-class FileReader(ABC):
+class FileReader(Reader, ABC):
     path: str = field(repr=False)
-    #: Every file that the raster is made of, such as the tiles of a VRT.
-    files: tuple[str, ...] = field(repr=False)
     storage: Storage
 
     @abstractmethod
@@ -122,7 +121,7 @@ def _from_gdal(path: str, file: Any, variable: Hashable | None, nodata: Iterable
     masked = MaskFlags.per_dataset in file.mask_flag_enums[i]
     files = (path, *file.files)
     settings = gdal_settings(remote=any(map(is_remote, files)))
-    reader = _GdalReader(path, files, storage, band, masked, settings)
+    reader = _GdalReader(files, path, storage, band, masked, settings)
     return Source(path, frame, reader, block, attrs, tuple(declared), storage.packed)
 
 
@@ -206,5 +205,5 @@ def _from_xarray(
     frame = array.copy(deep=False, data=_placeholder(array.shape, storage.dtype(array.dtype)))
     stored = array.encoding.get("preferred_chunks", {})
     block = (stored.get(grid.y.dim, 1), stored.get(grid.x.dim, 1))
-    reader = _XarrayReader(path, (path,), storage, array.variable)
+    reader = _XarrayReader((path,), path, storage, array.variable)
     return Source(path, frame, reader, block, dict(array.attrs), declared, meta.was_packed(array))

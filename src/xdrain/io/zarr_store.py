@@ -79,10 +79,9 @@ def to_zarr(
     if not isinstance(store, str | os.PathLike):
         raise ValueError(f"store must be a path or a URL, not {type(store).__name__}")
     dataset = variables.as_dataset(data)
-    meta.require_finished(dataset)
     target = _Store.at(store, storage_options)
     refuse_inputs(target.url, inputs_of(dataset))
-    dataset = in_tiles(dataset)
+    dataset = meta.unpacked(in_tiles(dataset))
     tiled = {str(name): var for name, var in dataset.variables.items() if var.chunks is not None}
     layout = {name: (var.data.chunksize, var.dtype.name) for name, var in tiled.items()}
     job = fingerprint(dataset, layout, zarr_format, shards)
@@ -187,7 +186,9 @@ class _Store:
                 if key.endswith(".partial"):  # zarr's name for a chunk that was being written.
                     os.remove(key)
         group = self.group("r+")
-        del group.attrs[meta.UNFINISHED]
+        for node in (*group.array_values(), group):
+            if meta.UNFINISHED in node.attrs:
+                del node.attrs[meta.UNFINISHED]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")  # Not yet in v3's spec.
             zarr.consolidate_metadata(group.store)
@@ -249,6 +250,7 @@ def _lay_out(dataset: xr.Dataset, store: _Store, job: str, zarr_format: Any, sha
             if shards:
                 layout.update(shards=tile, chunks=tuple(map(_inner_chunk, tile)))
             meta.for_zarr(variable, layout)
+            variable.attrs = {**variable.attrs, **mark}
             variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
     empty.to_zarr(
         store.url,
