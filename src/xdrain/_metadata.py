@@ -394,7 +394,7 @@ def tags_of(array: xr.DataArray) -> dict[str, str]:
 
 
 def unpacked(dataset: xr.Dataset) -> xr.Dataset:
-    """Apply any packing that is still in attrs. A region write packs whatever values it is given."""
+    """Apply any packing that is still in attrs: a region write would pack the values again."""
     dataset = dataset.copy(deep=False)
     for name, variable in list(dataset.variables.items()):
         if _packing(variable.attrs) == (1, 0):
