@@ -74,7 +74,7 @@ def notebooks(session):
     folder = Path(session.create_tmp(), "notebooks")
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree("notebooks", folder)
-    session.run("jupyter-execute", "--timeout", "300", *sorted(folder.glob("*.ipynb")))
+    session.run("jupyter-execute", "--timeout", "120", *sorted(folder.glob("*.ipynb")))
 
 
 @nox.session(python="3.12")
