@@ -9,10 +9,10 @@ import fsspec
 import pytest
 import rasterio
 import xarray as xr
-from conftest import NOWHERE
 from helpers import assert_cells
 
 import xdrain
+from conftest import NOWHERE
 
 SECRET = "never-to-be-shown"
 

@@ -126,6 +126,11 @@ def test_snapping_measures_metres_on_a_geographic_grid():
     assert snapped["distance"][0] == pytest.approx(223.2, abs=0.1)
 
 
+def test_a_dataset_snaps_to_its_area(net):
+    point = [(net.x[70], net.y[60])]
+    assert net.hydro.snap(point, 0)["value"][0] == net.upstream_area[60, 70]
+
+
 def test_snapping_reads_only_the_tiles_near_points(area):
     lazy, reads = counted(area, 3)
     lazy.hydro.snap([(500_150, 3_999_850)], 10, tile_size=3)

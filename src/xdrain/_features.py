@@ -60,7 +60,10 @@ def coordinates(points: Any, grid: Grid, what: str) -> Array:
     if not len(xy) or (hasattr(points, "__len__") and not len(points)):
         raise ValueError(f"there are no {what}s")
     if xy.shape[1:] != (2,) or np.isnan(xy).any():
-        raise ValueError(f"{what}s must be (x, y) pairs of numbers, or a GeoDataFrame of points")
+        raise ValueError(
+            f"{what}s must be (x, y) pairs of numbers, or a GeoDataFrame of points. "
+            "Open a file with geopandas.read_file"
+        )
     return xy
 
 
@@ -126,7 +129,8 @@ def frame(columns: Any, geometries: Any, grid: Grid) -> Any:
 
 def column(features: Any, name: str) -> Array:
     if name not in getattr(features, "columns", ()):
-        raise ValueError(f"the features have no column {name!r}")
+        names = ", ".join(map(str, getattr(features, "columns", ()))) or "none"
+        raise ValueError(f"the features have no column {name!r}: their columns are {names}")
     try:
         return features[name].to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:

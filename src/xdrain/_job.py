@@ -170,7 +170,10 @@ class Job:
 
     def array(self, role: str = "main") -> xr.DataArray:
         if role not in self.inputs:
-            raise ValueError(f"this call needs {role}: pass it, or call on a Dataset that has it")
+            maker = ", such as that of route(threshold=...)" if role == "streams" else ""
+            raise ValueError(
+                f"this call needs {role}: pass {role}=, or call on a Dataset that has it{maker}"
+            )
         return self.inputs[role][0]
 
     def stored(self, role: str = "main") -> Cells:

@@ -81,6 +81,8 @@ def plot(
     'elevation and streams'
     """
     require("matplotlib")
+    if isinstance(ax, str):
+        raise ValueError(f"ax must be matplotlib axes. To choose what to draw, use variable={ax!r}")
     job, rivers = _job(data, options)
     grid, product = job.grid, meta.product_of(job.main)
     style = _STYLES.get(product or ("streams" if job.main.dtype == bool else "elevation"), _Style())

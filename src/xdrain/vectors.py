@@ -144,7 +144,7 @@ def snap(
     Parameters
     ----------
     accumulation
-        An accumulation or an upstream area, or a Dataset that has one.
+        An accumulation or an upstream area. Of a Dataset that has both, the area is used.
     points
         (x, y) pairs in the raster's CRS, or a GeoDataFrame of points in any.
     distance
@@ -152,7 +152,7 @@ def snap(
     area
         Each point's reported area in square metres, or the name of a column of them, to be found
         in an `upstream_area`. A point moves to the cell whose area differs by the least factor.
-        Without one, it moves to the greatest value.
+        Without one, it moves to the greatest value, which is also downstream.
     **options
         ``variable``, and those of `set_options`.
 
@@ -172,8 +172,7 @@ def snap(
     """
     shapely = require("shapely")
     check_number("distance", distance, least=0)
-    roles = ["flow_accumulation", "upstream_area"][:: 1 if area is None else -1]
-    job = Job(accumulation, options, *roles, "weighted_accumulation")
+    job = Job(accumulation, options, "upstream_area", "flow_accumulation", "weighted_accumulation")
     job.require_accumulation()
     job.require_one_slice()
     grid, sizes = job.grid, job.grid.cell_sizes

@@ -18,11 +18,13 @@ from xdrain._graph.running import require_scratch
 from xdrain._metadata import conditioning_of, product_of
 from xdrain.io.cog import cog_paths
 from xdrain.io.opening import expand
-from xdrain.io.outputs import refuse_existing, refuse_inputs, replacing, resolved
+from xdrain.io.outputs import refuse_existing, refuse_inputs, replacing
 from xdrain.io.settings import shown
 from xdrain.io.zarr_store import check_store
 
 _SYNTHETIC = "synthetic:"
+#: A Zarr store under such a name would pass for a file of that format.
+_OTHER_FORMATS = tuple(".png .jpg .pdf .nc .gpkg .shp .geojson .csv .asc .vrt .hgt .img".split())
 COUNT = click.IntRange(min=1)
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
@@ -118,6 +120,10 @@ class Run:
             raise click.UsageError("give both DEM and OUT")
         if self.workers and self.scheduler:
             raise click.UsageError("give --workers or --scheduler, not both")
+        if self.out.lower().endswith(_OTHER_FORMATS):
+            raise click.UsageError(
+                "OUT is a Zarr store or a .tif. A map takes --plot, and a GeoPackage --vectors"
+            )
         if self.resume and self.to_geotiff:
             raise click.UsageError(
                 "--resume is for Zarr stores: a GeoTIFF is written whole or not at all"
@@ -150,8 +156,6 @@ class Run:
         files += cog_paths(self.out, products).values() if self.to_geotiff else []
         for output in (self.out, *files):
             refuse_inputs(output, read)
-        if len(set(map(resolved, stores + files))) < len(stores + files):
-            raise click.UsageError("two outputs have the same path")
         if len(sources) > 1 and os.path.exists(self.out) and _looks_like_a_tile(self.out, read[-1]):
             raise click.UsageError(f"{self.out} looks like one more tile: give OUT after the tiles")
         if not self.dry_run:
@@ -224,7 +228,7 @@ class Run:
         for i, name in enumerate(panels):
             xdrain.plot(stored, figure.add_subplot(down, across, i + 1), variable=name)
         with replacing(path) as draft:
-            figure.savefig(draft)
+            figure.savefig(draft, bbox_inches="tight")
         self.report(["a map"], path)
 
     def report(self, names: Iterable[Any], path: str) -> None:
