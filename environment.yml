@@ -15,14 +15,14 @@ dependencies:
   - numpy>=2.0
   - psutil>=6
   - pyproj>=3.7
-  - rasterio>=1.4.3
+  - rasterio>=1.4.4
   - rioxarray>=0.19
   - xarray>=2025.12
   - zarr>=3.1.3
   # The extras.
   - aiohttp>=3.10
   - geopandas>=1.0
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.10.7
   - netcdf4>=1.7.2
   - s3fs>=2025.9
   - shapely>=2.1

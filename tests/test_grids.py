@@ -254,7 +254,7 @@ def test_the_input_is_not_changed(dem):
     ds.hydro.route(5, tile_size=20).compute()
     assert_same(ds, before)
     assert ds.chunks == before.chunks
-    assert ds.elevation.encoding == before.elevation.encoding
+    assert repr(ds.elevation.encoding) == repr(before.elevation.encoding)
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,8 @@ def test_lines_agree_with_the_rasters(net):
     lines = net.hydro.stream_network().set_index("id")
     assert lines.crs == net.rio.crs
     assert lines.index.tolist() == np.unique(net.stream_links)[1:].tolist()
-    assert_cells(lines["order"], net.stream_order.values.flat[lines.index - 1])
-    assert_cells(lines["upstream_area"], net.upstream_area.values.flat[lines.index - 1])
+    assert_cells(lines["order"], net.stream_order.values.flat[lines.index.to_numpy() - 1])
+    assert_cells(lines["upstream_area"], net.upstream_area.values.flat[lines.index.to_numpy() - 1])
     np.testing.assert_allclose(lines["length"], lines.length)
     assert lines.is_valid.all()
     assert lines["length"].min() > 0
