@@ -6,11 +6,19 @@ import sys
 import tempfile
 
 ROW_LOOPS = {
-    "spill": ["_point_downhill"],
-    "passes": ["_lowest_labels", "passes_between"],
-    "steepest": ["_steepest", "_without_descent"],
-    "flats": ["_find_exits", "_descend_scores"],
-    "surface": ["slope", "aspect", "hillshade", "curvature", "relief", "position", "horizon"],
+    "depressions.fill": ["_point_downhill"],
+    "depressions.saddles": ["_lowest_labels", "passes_between"],
+    "directions.steepest": ["_steepest", "_without_descent"],
+    "directions.flats": ["_find_exits", "_descend_scores"],
+    "terrain.stencils": [
+        "slope",
+        "aspect",
+        "hillshade",
+        "curvature",
+        "relief",
+        "position",
+        "horizon",
+    ],
 }
 #: A comparison or a sum of several lanes, in LLVM's own language, so on any processor.
 VECTOR = re.compile(r"= (?:[if]cmp \w+|fadd|fsub) <(?:vscale x )?\d+ x ")

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from xdrain import _features
-from xdrain._algorithms.tiles import Box
-from xdrain._grid import Grid
+from xdrain._algorithms.tiles.box import Box
+from xdrain._geo import features as _features
+from xdrain._geo.grid import Grid
 
 LEVEL = raster(np.zeros((12, 15), np.int16), 10, crs=32633, origin=(500_000, 120))
 X, Y = np.meshgrid(LEVEL.x, LEVEL.y)

@@ -69,7 +69,7 @@ def test_scratch_is_gone_after_an_error_on_a_cluster(tmp_path, client):
 
 def test_workers_need_no_shared_scratch(client):
     """Each has its own directory, and a tile that waits on one is finished on the other."""
-    from xdrain._graph.parking import Parked, fetch, scratch_directory
+    from xdrain._graph.scratch import Parked, fetch, scratch_directory
 
     directories = client.run(scratch_directory, None)
     assert len(set(directories.values())) == 2

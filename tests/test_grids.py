@@ -12,7 +12,7 @@ from affine import Affine
 from helpers import assert_cells, assert_same, no_computing, raster
 
 import xdrain
-from xdrain._grid import Grid
+from xdrain._geo.grid import Grid
 
 
 @pytest.fixture
@@ -277,7 +277,7 @@ def test_engines(dem, monkeypatch):
     assert dem.hydro.fill_depressions().chunks is None
     assert dem.chunk().hydro.fill_depressions(engine="in_memory").chunks is None
     assert dem.hydro.fill_depressions(engine="tiled").chunks is not None
-    monkeypatch.setattr("xdrain._job.WORKING_BYTES", 2**40)
+    monkeypatch.setattr("xdrain._xarray.job.WORKING_BYTES", 2**40)
     assert dem.hydro.fill_depressions().chunks is not None
 
 

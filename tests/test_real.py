@@ -8,7 +8,7 @@ import xarray as xr
 from helpers import assert_cells, assert_same
 
 import xdrain
-from xdrain._grid import Grid
+from xdrain._geo.grid import Grid
 
 DEMS = [
     "coello/coello-dem-4000.tif",

@@ -20,9 +20,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xdrain
-from xdrain._algorithms.fold import Count
-from xdrain._algorithms.scan import Basins
-from xdrain._algorithms.tiles import Box
+from xdrain._algorithms.flow.from_downstream import Basins
+from xdrain._algorithms.flow.from_upstream import Count
+from xdrain._algorithms.tiles.box import Box
 
 BOWL = [[250, 260, 265, 270], [240, 200, 200, 210], [230, 220, 225, 205]]
 HOLE = [[250, 260, 265, 270], [240, -9999, 100, 210], [230, 220, 225, 205]]

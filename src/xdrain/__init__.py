@@ -3,20 +3,28 @@
 from importlib.metadata import version
 
 from xdrain import accessor  # noqa: F401
-from xdrain._options import set_options
-from xdrain.burning import burn_buildings, burn_streams, hydroflatten
-from xdrain.conditioning import breach_depressions, depression_depth, fill_depressions, mask_sea
-from xdrain.directions import as_flow_direction, to_encoding
-from xdrain.estimating import estimate
-from xdrain.io.cog import to_cog
-from xdrain.io.opening import open_dem
-from xdrain.io.zarr_store import to_zarr
-from xdrain.network import basins, flow_length, hand, stream_links, stream_order, watershed
-from xdrain.plotting import plot
-from xdrain.routing import flow_accumulation, flow_direction, route, streams, twi, upstream_area
-from xdrain.scheduling import after
-from xdrain.synthetic import synthetic_dem
-from xdrain.terrain import (
+from xdrain._calls.burning import burn_buildings, burn_streams, hydroflatten
+from xdrain._calls.conditioning import (
+    breach_depressions,
+    depression_depth,
+    fill_depressions,
+    mask_sea,
+)
+from xdrain._calls.directions import as_flow_direction, to_encoding
+from xdrain._calls.estimating import estimate
+from xdrain._calls.network import basins, flow_length, hand, stream_links, stream_order, watershed
+from xdrain._calls.plotting import plot
+from xdrain._calls.routing import (
+    flow_accumulation,
+    flow_direction,
+    route,
+    streams,
+    twi,
+    upstream_area,
+)
+from xdrain._calls.scheduling import after
+from xdrain._calls.synthetic import synthetic_dem
+from xdrain._calls.terrain import (
     aspect,
     color_relief,
     curvature,
@@ -28,7 +36,11 @@ from xdrain.terrain import (
     tpi,
     tri,
 )
-from xdrain.vectors import polygons, snap, stream_network
+from xdrain._calls.vectors import polygons, snap, stream_network
+from xdrain._io.cog import to_cog
+from xdrain._io.opening import open_dem
+from xdrain._io.zarr_store import to_zarr
+from xdrain._xarray.options import set_options
 
 __version__ = version("xdrain")
 

@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import xarray as xr
 
-from xdrain import (
+from xdrain._calls import (
     burning,
     conditioning,
     directions,
@@ -18,7 +18,7 @@ from xdrain import (
     terrain,
     vectors,
 )
-from xdrain.io import cog, zarr_store
+from xdrain._io import cog, zarr_store
 
 P = ParamSpec("P")
 

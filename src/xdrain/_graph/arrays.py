@@ -11,9 +11,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from xdrain._algorithms.tiles import Array
+from xdrain._algorithms.tiles.box import Array
 from xdrain._graph.costs import Cost, noted
-from xdrain._graph.feeds import WAITING, Feed, Index, Key
+from xdrain._graph.inlining import WAITING, Feed, Index, Key
 from xdrain._graph.layout import Layout, PerTile, plane, tiles_of
 from xdrain._graph.tiling import Chunks
 

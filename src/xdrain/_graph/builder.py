@@ -11,12 +11,12 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from xdrain._algorithms.tiles import Array, Box
+from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._graph import halos
 from xdrain._graph.costs import Cost, note
-from xdrain._graph.feeds import WAITING, Feed, Index, Key
+from xdrain._graph.inlining import WAITING, Feed, Index, Key
 from xdrain._graph.layout import Layout, plane, tiles_of
-from xdrain._graph.parking import Parking, fetch, release_on_error
+from xdrain._graph.scratch import Parking, fetch, release_on_error
 
 # Upper bounds for estimates, in bytes: of a cell at work, unless its algorithm says otherwise; of a
 # rim's cell; of a tile's tasks; and of the scratch that rounding to pages can waste on a tile.

@@ -13,11 +13,11 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from xdrain._algorithms.tiles import Array, Box, Sweep
+from xdrain._algorithms.tiles.box import Array, Box, Sweep
 from xdrain._graph import halos
 from xdrain._graph.arrays import in_one_task, overlapping
 from xdrain._graph.builder import Builder
-from xdrain._graph.feeds import Feed, Index, rows_fit
+from xdrain._graph.inlining import Feed, Index, rows_fit
 from xdrain._graph.layout import Layout, tiles_of
 from xdrain._graph.running import boxed, for_each
 from xdrain._graph.tree import Tree, picked, redo

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xdrain._algorithms.tiles import Array, Box
+from xdrain._algorithms.tiles.box import Array, Box
 
 #: What lies beyond the grid's edge, for each kind of dtype: heights, directions and masks.
 _BEYOND: dict[str, Any] = {"f": np.nan, "u": 255, "b": False}

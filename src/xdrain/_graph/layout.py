@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 from dask.tokenize import tokenize
 
-from xdrain._algorithms.tiles import Array, Box
-from xdrain._graph.feeds import Index
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._graph.inlining import Index
 from xdrain._graph.tiling import Chunks
 
 

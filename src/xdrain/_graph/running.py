@@ -19,8 +19,8 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
 from xdrain._graph.costs import costs_of, free_space, require_room
-from xdrain._graph.feeds import Index
-from xdrain._graph.parking import scratch_directory
+from xdrain._graph.inlining import Index
+from xdrain._graph.scratch import scratch_directory
 
 Actions = Mapping[Index, Callable[[Any], Any]]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from xdrain._algorithms.tiles import MAX_TILE_CELLS
+from xdrain._algorithms.tiles.box import MAX_TILE_CELLS
 
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
 

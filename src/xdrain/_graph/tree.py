@@ -7,10 +7,10 @@ from typing import Any
 
 from dask.task_spec import List, Task, TaskRef
 
-from xdrain._algorithms.tiles import Array, Box, Sweep
+from xdrain._algorithms.tiles.box import Array, Box, Sweep
 from xdrain._graph.builder import Builder
-from xdrain._graph.feeds import Index
-from xdrain._graph.parking import Parking, fetch
+from xdrain._graph.inlining import Index
+from xdrain._graph.scratch import Parking, fetch
 
 #: A block merges this many parts along each axis.
 _FAN = 2

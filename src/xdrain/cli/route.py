@@ -10,9 +10,9 @@ import xarray as xr
 
 import xdrain
 from xdrain._extras import require
+from xdrain._io.vectors import numbers_in, read_points, write_geopackage
+from xdrain._io.zarr_store import remove_store
 from xdrain.cli.run import COUNT, POSITIVE, Run, products_option, run_options
-from xdrain.io.features import numbers_in, read_points, write_geopackage
-from xdrain.io.zarr_store import remove_store
 
 _ROUTED = ("elevation", "flow_direction", "flow_accumulation", "streams")
 _DERIVED: dict[str, Callable[[xr.Dataset], xr.Dataset]] = {

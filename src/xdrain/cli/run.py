@@ -15,12 +15,12 @@ from rasterio.crs import CRS
 import xdrain
 from xdrain._extras import require
 from xdrain._graph.running import require_scratch
-from xdrain._metadata import conditioning_of, product_of
-from xdrain.io.cog import cog_paths
-from xdrain.io.opening import expand
-from xdrain.io.outputs import refuse_existing, refuse_inputs, replacing
-from xdrain.io.settings import shown
-from xdrain.io.zarr_store import check_store
+from xdrain._io.cog import cog_paths
+from xdrain._io.credentials import shown
+from xdrain._io.guards import refuse_existing, refuse_inputs, replacing
+from xdrain._io.opening import expand
+from xdrain._io.zarr_store import check_store
+from xdrain._xarray.metadata import conditioning_of, product_of
 
 _SYNTHETIC = "synthetic:"
 #: A Zarr store under such a name would pass for a file of that format.

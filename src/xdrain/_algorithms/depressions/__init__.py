@@ -1,0 +1,1 @@
+"""Change a surface so that water finds its way."""

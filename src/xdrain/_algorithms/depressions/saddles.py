@@ -1,0 +1,241 @@
+"""Graphs of basins and the passes between them, shrunk to the few nodes that matter.
+
+A node's *level* is the height of the highest pass on its lowest route to node 0, the outside.
+An edge is one uint64, which holds the numbers of its two nodes, and one height.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xdrain._algorithms.tiles.box import Array
+from xdrain._algorithms.tiles.jit import kernel
+
+_LOW = np.uint64(0xFFFFFFFF)
+_HALF = np.uint64(32)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SLOT_SHIFT = np.uint64(48)
+_SLOTS = 1 << 16
+_BATCH = 1024
+
+
+class Passes(NamedTuple):
+    ends: Array
+    heights: Array
+
+    @classmethod
+    def between(cls, a: Array, b: Array, heights: Array) -> "Passes":
+        return cls(a.astype(np.uint64) << _HALF | b.astype(np.uint64), heights)
+
+    @classmethod
+    def joined(cls, *graphs: "Passes") -> "Passes":
+        return cls(*map(np.concatenate, zip(*graphs, strict=True)))
+
+    def renumbered(self, number: Array) -> "Passes":
+        return Passes.between(number[self.ends >> _HALF], number[self.ends & _LOW], self.heights)
+
+
+class Spills(NamedTuple):
+    """Each node's level is that of its ``terminal``, but no lower than its ``floor``."""
+
+    terminal: Array
+    floor: Array
+
+    def levels(self, known: Array | None) -> Array:
+        """Return every node's level, given those of terminals 1, 2, ..."""
+        if known is None:
+            return self.floor
+        return np.maximum(self.floor, np.insert(known, 0, -np.inf)[self.terminal])
+
+
+def shrink(passes: Passes, nodes: int, terminals: int) -> tuple[Passes, Spills]:
+    """Reduce a graph to a spanning tree of its first ``terminals`` nodes, with the same levels.
+
+    Every route from a node crosses a pass at least as high as its lowest one, so it can merge with
+    the node behind that pass (Boruvka's step), which at least halves the graph. ``passes`` is
+    used up.
+    """
+    ends, heights = passes
+    rounds = []
+    while nodes > terminals:
+        merged, floor, nodes = _merge_over_lowest(ends, heights, nodes, terminals)
+        count = _renumber(ends, heights, merged)
+        ends, heights = ends[:count], heights[:count]
+        rounds.append((merged, floor))
+    spills = Spills(np.arange(nodes, dtype=np.uint32), np.full(nodes, -np.inf, heights.dtype))
+    for merged, floor in reversed(rounds):
+        spills = Spills(spills.terminal.take(merged), np.maximum(floor, spills.floor.take(merged)))
+    rising = np.argsort(heights)
+    tree = rising[_spanning(ends[rising], nodes)]
+    return Passes(ends[tree], heights[tree]), spills
+
+
+@kernel
+def passes_between(z: Array, labels: Array) -> tuple[Array, Array]:
+    """Return the edges between labelled basins, with few duplicates.
+
+    The four cells of a 2 x 2 block all touch, so only the passes from its lowest cell matter.
+    """
+    height, width = z.shape
+    above, below = np.empty(width + 1, np.uint32), np.empty(width + 1, np.uint32)
+    other, several = np.empty(width, np.uint32), np.empty(width, np.uint32)
+    columns = np.empty(width + 1, np.uint32)
+    new_ends, new_heights = np.empty(5 * width, np.uint64), np.empty(5 * width, z.dtype)
+    ends, heights = np.zeros(z.size // 4 + 1, np.uint64), np.empty(z.size // 4 + 1, z.dtype)
+    table = np.zeros(_SLOTS, np.uint32)
+    count = 0
+    _lowest_labels(z[0], z[0], labels[0], labels[0], below)
+    for row in range(height):
+        above, below = below, above
+        under = min(row + 1, height - 1)
+        own, level = labels[row], z[row]
+        _lowest_labels(level, z[under], own, labels[under], below)
+        for col in range(width):
+            mine, a, b, c, d = own[col], above[col], above[col + 1], below[col], below[col + 1]
+            first = a if a != mine else b
+            first = first if first != mine else c
+            first = first if first != mine else d
+            other[col] = first
+            several[col] = (
+                ((b != mine) & (b != first))
+                | ((c != mine) & (c != first))
+                | ((d != mine) & (d != first))
+            )
+        found, crowded = np.uint64(0), np.uint64(0)
+        for col in range(width):
+            new_ends[found], new_heights[found] = _edge(own[col], other[col]), level[col]
+            found += np.uint64(own[col] != other[col])
+            columns[crowded] = col
+            crowded += np.uint64(several[col])
+        for i in range(crowded):
+            at = columns[i]
+            for label in (above[at + 1], below[at], below[at + 1]):
+                new_ends[found], new_heights[found] = _edge(own[at], label), level[at]
+                found += np.uint64((label != own[at]) & (label != other[at]))
+        if count + np.int64(found) >= ends.size:
+            ends, heights = _grown(ends, 5 * width), _grown(heights, 5 * width)
+        count = _append(new_ends, new_heights, np.int64(found), ends, heights, count, table)
+    return ends[:count], heights[:count]
+
+
+@kernel
+def _lowest_labels(z0: Array, z1: Array, labels0: Array, labels1: Array, out: Array) -> None:
+    """Find the label of the lowest cell in each 2 x 2 block of two rows, and in both end pairs."""
+    last = z0.size - 1
+    for col in range(last):
+        a, b, c, d = z0[col], z0[col + 1], z1[col], z1[col + 1]
+        la, lb, lc, ld = labels0[col], labels0[col + 1], labels1[col], labels1[col + 1]
+        upper, lower = (lb if b < a else la), (ld if d < c else lc)
+        out[col + 1] = lower if (d if d < c else c) < (b if b < a else a) else upper
+    out[0] = labels1[0] if z1[0] < z0[0] else labels0[0]
+    out[last + 1] = labels1[last] if z1[last] < z0[last] else labels0[last]
+
+
+@kernel
+def _edge(a: np.uint32, b: np.uint32) -> np.uint64:
+    return np.uint64(a if a < b else b) << _HALF | np.uint64(b if a < b else a)
+
+
+@kernel
+def _grown(array: Array, extra: int) -> Array:
+    grown = np.empty(2 * array.size + extra, array.dtype)
+    for i in range(array.size):
+        grown[i] = array[i]
+    return grown
+
+
+@kernel
+def _append(
+    new_ends: Array,
+    new_heights: Array,
+    found: int,
+    ends: Array,
+    heights: Array,
+    count: int,
+    table: Array,
+) -> int:
+    """Add edges, or lower those that a direct-mapped table of recent edges remembers."""
+    end = np.uint64(count)
+    for i in range(found):
+        edge, height = new_ends[i], new_heights[i]
+        ends[end], heights[end] = edge, height
+        slot = edge * _GOLDEN >> _SLOT_SHIFT
+        seen = np.uint64(table[slot])
+        same = np.uint64(ends[seen] == edge)
+        at = end - (end - seen) * same  # Arithmetic, since a branch here is unpredictable.
+        old = heights[at]
+        heights[at] = height if height < old else old
+        table[slot] = at
+        end += np.uint64(at == end)
+    return int(np.int64(end))
+
+
+@kernel
+def _merge_over_lowest(
+    ends: Array, heights: Array, nodes: int, terminals: int
+) -> tuple[Array, Array, int]:
+    """Return each node's new number, the height of its lowest pass, and the new count of nodes."""
+    floor = np.empty(nodes, heights.dtype)
+    over = np.zeros(nodes, np.uint32)  # A node without passes hangs on node 0, infinitely high.
+    for node in range(nodes):
+        floor[node] = -np.inf if node < terminals else np.inf
+        over[node] = node if node < terminals else 0
+    for i in range(ends.size):
+        a, b, height = np.uint32(ends[i] >> _HALF), np.uint32(ends[i] & _LOW), heights[i]
+        for near, far in ((a, b), (b, a)):
+            old, before = floor[near], over[near]
+            over[near] = before ^ ((before ^ far) * np.uint32(height < old))
+            floor[near] = np.fmin(old, height)
+    # The first of equal passes wins at both ends, so the only cycles are pairs.
+    merged = np.empty(nodes, np.uint32)
+    count = 0
+    for i in range(nodes):
+        far = over[i]
+        root = (over[far] == i) & (far >= i)
+        over[i] = i if root else far
+        merged[i] = count
+        count += root
+    for i in range(nodes):
+        merged[i] = merged[_root(over, np.uint32(i))]
+    return merged, floor, count
+
+
+@kernel
+def _root(parent: Array, node: np.uint32) -> np.uint32:
+    node = parent[parent[node]]
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@kernel
+def _renumber(ends: Array, heights: Array, number: Array) -> int:
+    """Rewrite the edges in place, without loops and most duplicates, and return their count."""
+    new_ends, new_heights = np.empty(_BATCH, np.uint64), np.empty(_BATCH, heights.dtype)
+    table = np.zeros(_SLOTS, np.uint32)
+    count = 0
+    for start in range(0, ends.size, _BATCH):
+        batch, batch_heights = ends[start : start + _BATCH], heights[start : start + _BATCH]
+        found = np.uint64(0)
+        for i in range(batch.size):
+            a, b = number[batch[i] >> _HALF], number[batch[i] & _LOW]
+            new_ends[found], new_heights[found] = _edge(a, b), batch_heights[i]
+            found += np.uint64(a != b)
+        count = _append(new_ends, new_heights, np.int64(found), ends, heights, count, table)
+    return count
+
+
+@kernel
+def _spanning(ends: Array, nodes: int) -> Array:
+    """Mark the edges that Kruskal's algorithm keeps, of edges sorted by height."""
+    parent = np.empty(nodes, np.uint32)
+    for node in range(nodes):
+        parent[node] = node
+    keep = np.empty(ends.size, np.bool_)
+    for i in range(ends.size):
+        a = _root(parent, np.uint32(ends[i] >> _HALF))
+        b = _root(parent, np.uint32(ends[i] & _LOW))
+        keep[i] = a != b
+        parent[b if a < b else a] = a if a < b else b
+    return keep

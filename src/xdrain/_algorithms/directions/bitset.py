@@ -1,0 +1,287 @@
+"""Sparse sets of cells, one bit each, and breadth-first search through them.
+
+The grid is cut into blocks of 8 x 8 cells, wherever the tiles lie. A block is one uint64, a byte
+for each row, so a few shifts advance the search on all of its cells.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.jit import kernel
+
+# Blocks start one block north-west of the grid, which leaves room for a tile's halo.
+_MARGIN = 8
+_ROW = 1 << 32
+_MAX_BLOCKS = 1 << 29
+_FIRST_COLUMN = np.uint64(0x0101010101010101)
+_LAST_COLUMN = np.uint64(0x8080808080808080)
+_0, _1, _3, _7, _8, _56 = (np.uint64(n) for n in (0, 1, 3, 7, 8, 56))
+#: For each row of a block, its eight cells as bytes of 0 or 1.
+_SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
+#: A block's two marks lie side by side, since a large search waits on memory.
+_UNSEEN, _ARRIVING = 0, 1
+_NO_BITS, _NO_PLANES = np.empty(0, np.uint64), np.empty((0, 4), np.uint64)
+
+
+class Board(NamedTuple):
+    """Blocks that hold a cell. A key is a block's row in its upper half, and its column."""
+
+    keys: Array
+    bits: Array
+
+    @classmethod
+    def of(cls, mask: Array, top: int, left: int) -> "Board":
+        """Pack a mask whose first cell lies at ``top``, ``left`` in the grid."""
+        words, row, col, window = _canvas(top, left, mask.shape)
+        window[...] = mask.view(np.uint8)
+        return cls(*_pack(words, row, col))
+
+    @classmethod
+    def union(cls, boards: Sequence["Board"]) -> "Board":
+        keys = np.concatenate([board.keys for board in boards])
+        order = np.argsort(keys, kind="stable")
+        keys, bits = keys[order], np.concatenate([board.bits for board in boards])[order]
+        del order
+        first = np.flatnonzero(np.diff(keys, prepend=-1))
+        return cls(keys[first], np.bitwise_or.reduceat(bits, first))
+
+    def only(self, bits: Array) -> "Board":
+        """Keep the cells that are also in ``bits``, which has one entry for each block."""
+        bits = self.bits & bits
+        used = bits != 0
+        return Board(self.keys[used], bits[used])
+
+    def unpack(self, planes: Array, top: int, left: int, shape: tuple[int, ...]) -> Array:
+        """Return uint8 cells whose i-th bit comes from each block's i-th plane."""
+        words, row, col, window = _canvas(top, left, shape)
+        _unpack(self.keys, planes, row, col, words)
+        return window
+
+    def within(self, other: "Board") -> "Board":
+        return self.only(np.append(other.bits, _0)[_slots(other.keys, self.keys)])
+
+    def on_lines(self, rows: Array, cols: Array) -> Array:
+        """Return, for each block, the bits of the cells on any of these rows and columns."""
+        bits = np.zeros(self.keys.size, np.uint64)
+        for lines, blocks, pattern, stride in (
+            (rows, self.keys >> 32, np.uint64(0xFF), 8),
+            (cols, self.keys & (_ROW - 1), _FIRST_COLUMN, 1),
+        ):
+            block, within = np.divmod(np.asarray(lines, np.int64) + _MARGIN, 8)
+            table = np.zeros(max(block.max(initial=0), blocks.max(initial=0)) + 1, np.uint64)
+            np.bitwise_or.at(table, block, pattern << (within * stride).astype(np.uint64))
+            bits |= table[blocks]
+        return bits & self.bits
+
+
+class Wave(NamedTuple):
+    """Cells with their distances, as parts of blocks."""
+
+    keys: Array
+    bits: Array
+    steps: Array
+
+    @classmethod
+    def start(cls, board: Board) -> "Wave":
+        return cls(*board, np.zeros(board.keys.size, np.int64))
+
+    def plus(self, other: "Wave") -> "Wave":
+        return Wave(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def near(self, box: Box) -> "Wave":
+        """Keep the blocks that reach the box or the ring of cells around it."""
+        rows, cols = self.keys >> 32, self.keys & (_ROW - 1)
+        keep = (rows >= (box.top - 1 + _MARGIN) // 8) & (rows <= (box.bottom + _MARGIN) // 8)
+        keep &= (cols >= (box.left - 1 + _MARGIN) // 8) & (cols <= (box.right + _MARGIN) // 8)
+        return Wave(self.keys[keep], self.bits[keep], self.steps[keep])
+
+
+class Maze:
+    """The cells of a board, ready to be searched with 8-connected steps."""
+
+    def __init__(self, board: Board) -> None:
+        if board.keys.size >= _MAX_BLOCKS:
+            raise ValueError(
+                "a flat of over 30 billion cells is too large to drain: make the sea nodata first"
+            )
+        self.board = board
+        self._neighbours = np.empty((board.keys.size, 3), np.uint32)
+        _neighbours(board.keys, self._neighbours)
+
+    def unreached(self, sources: Wave) -> Array:
+        """Return the bits of the cells that no source leads to."""
+        return self._search(sources, _NO_BITS, _NO_PLANES)[1]
+
+    def distances(self, sources: Wave, watched: Array) -> Wave:
+        """Return the distances of the cells in ``watched``, which has bits for each block."""
+        return self._search(sources, watched, _NO_PLANES)[0]
+
+    def planes(self, sources: Wave) -> Array:
+        """Return, for each block, the three lowest bits of its distances, and where it has any."""
+        planes = np.zeros((self.board.keys.size, 4), np.uint64)
+        planes[:, 3] = self.board.bits & ~self._search(sources, _NO_BITS, planes)[1]
+        return planes
+
+    def _search(self, sources: Wave, watched: Array, planes: Array) -> tuple[Wave, Array]:
+        keys, bits = self.board
+        order = np.argsort(sources.steps, kind="stable")
+        starts = _slots(keys, sources.keys)[order], sources.bits[order], sources.steps[order]
+        marks = np.zeros((keys.size + 1, 2), np.uint64)
+        marks[:-1, _UNSEEN] = bits
+        room = int(np.bitwise_count(watched).sum()) + 1
+        found = Wave(np.empty(room, np.int64), np.empty(room, np.uint64), np.empty(room, np.int64))
+        count = _search(keys, self._neighbours, marks, *starts, planes, watched, *found)
+        return Wave(*(part[:count].copy() for part in found)), marks[:-1, _UNSEEN]
+
+
+def _canvas(top: int, left: int, shape: tuple[int, ...]) -> tuple[Array, int, int, Array]:
+    """Return zeros in whole blocks, eight cells to a word, the first block, and the cells meant."""
+    (row, down), (col, across) = divmod(top + _MARGIN, 8), divmod(left + _MARGIN, 8)
+    words = np.zeros((-(-(down + shape[0]) // 8) * 8, -(-(across + shape[1]) // 8)), np.uint64)
+    return words, row, col, words.view(np.uint8)[down:, across:][: shape[0], : shape[1]]
+
+
+def _slots(keys: Array, wanted: Array) -> Array:
+    """Return the index of each wanted block. Absent blocks share the spare slot at the end."""
+    at = np.searchsorted(keys, wanted)
+    at[np.append(keys, -1)[at] != wanted] = keys.size
+    return at
+
+
+@kernel
+def _pack(mask: Array, first_row: int, first_col: int) -> tuple[Array, Array]:
+    """Return the blocks of a boolean mask that is viewed as eight cells to a word."""
+    rows, cols = mask.shape[0] // 8, mask.shape[1]
+    keys, bits = np.empty(rows * cols, np.int64), np.empty(rows * cols, np.uint64)
+    count = 0
+    for row in range(rows):
+        for col in range(cols):
+            block = _0
+            for line in range(8):
+                byte = mask[8 * row + line, col] * np.uint64(0x0102040810204080) >> _56
+                block |= byte << np.uint64(8 * line)
+            keys[count], bits[count] = (first_row + row) * _ROW + first_col + col, block
+            count += block != 0
+    return keys[:count].copy(), bits[:count].copy()
+
+
+@kernel
+def _neighbours(keys: Array, table: Array) -> None:
+    """Index the three rows of blocks around each block.
+
+    An entry is 8 times the slot of the row's first block, plus a bit for each of the western,
+    middle and eastern blocks that exists.
+    """
+    for band in range(3):
+        first = 0
+        for i in range(keys.size):
+            west = keys[i] + (band - 1) * _ROW - 1
+            while first < keys.size and keys[first] < west:
+                first += 1
+            entry = first * 8
+            for j in range(first, min(first + 3, keys.size)):
+                gap = keys[j] - west
+                entry |= (1 << (gap & 3)) * (gap < 3)
+            table[i, band] = entry
+
+
+@kernel
+def _over_and_under(bits: np.uint64) -> np.uint64:
+    return bits | bits << _8 | bits >> _8
+
+
+@kernel
+def _beside(bits: np.uint64) -> np.uint64:
+    return bits | (bits & ~_LAST_COLUMN) << _1 | (bits & ~_FIRST_COLUMN) >> _1
+
+
+@kernel
+def _search(
+    keys: Array,
+    neighbours: Array,
+    marks: Array,
+    source_slots: Array,
+    source_bits: Array,
+    source_steps: Array,
+    planes: Array,
+    watched: Array,
+    found_keys: Array,
+    found_bits: Array,
+    found_steps: Array,
+) -> int:
+    spare = np.uint64(keys.size)
+    unseen, arriving = marks[:, _UNSEEN], marks[:, _ARRIVING]
+    queue = np.empty(unseen.size, np.uint32)
+    front, front_bits = np.empty(unseen.size, np.uint32), np.empty(unseen.size, np.uint64)
+    queued, found, source, step = _0, 0, 0, 0
+    while queued or source < source_slots.size:
+        step = step + 1 if queued else source_steps[source]
+        while source < source_slots.size and source_steps[source] == step:
+            slot = np.uint64(source_slots[source])
+            new = source_bits[source] & unseen[slot]
+            queue[queued] = slot
+            queued += np.uint64((new != 0) & (arriving[slot] == 0))
+            unseen[slot] ^= new
+            arriving[slot] |= new
+            source += 1
+        size, queued = queued, _0
+        for i in range(size):
+            block = queue[i]
+            front[i], front_bits[i] = block, arriving[block]
+            arriving[block] = 0
+            if planes.size:
+                for plane in range(3):
+                    planes[block, plane] |= front_bits[i] * np.uint64(step >> plane & 1)
+            elif not watched.size:  # No distance is wanted, so cross the whole block at once.
+                more = front_bits[i]
+                while more:
+                    more = _beside(_over_and_under(more)) & unseen[block]
+                    front_bits[i] |= more
+                    unseen[block] ^= more
+            elif front_bits[i] & watched[block]:
+                seen = front_bits[i] & watched[block]
+                found_keys[found], found_bits[found], found_steps[found] = keys[block], seen, step
+                found += 1
+        for i in range(size):
+            bits = front_bits[i]
+            for band in range(3):
+                if band == 0:
+                    rows = bits << _56
+                else:
+                    rows = _over_and_under(bits) if band == 1 else bits >> _56
+                if rows == 0:
+                    continue
+                entry = np.uint64(neighbours[front[i], band])
+                at = entry >> _3
+                for side in range(3):
+                    if side == 0:
+                        reach = (rows & _FIRST_COLUMN) << _7
+                    elif side == 1:
+                        reach = _beside(rows)
+                    else:
+                        reach = (rows & _LAST_COLUMN) >> _7
+                    exists = entry >> np.uint64(side) & _1
+                    slot = at if (exists != 0) & (reach != 0) else spare
+                    at += exists
+                    new, before = reach & unseen[slot], arriving[slot]
+                    queue[queued] = slot
+                    queued += np.uint64((new != 0) & (before == 0))
+                    unseen[slot] ^= new
+                    arriving[slot] = before | new
+    return found
+
+
+@kernel
+def _unpack(keys: Array, planes: Array, first_row: int, first_col: int, words: Array) -> None:
+    for i in range(keys.size):
+        row, col = 8 * ((keys[i] >> 32) - first_row), (keys[i] & (_ROW - 1)) - first_col
+        for line in range(8):
+            word = _0
+            for plane in range(4):
+                word |= _SPREAD[np.uint8(planes[i, plane] >> np.uint64(8 * line))] << np.uint64(
+                    plane
+                )
+            words[row + line, col] = word

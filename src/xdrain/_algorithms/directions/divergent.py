@@ -1,0 +1,124 @@
+"""Directions that split flow between neighbours. Where nothing is lower, they follow D8.
+
+D-infinity is Tarboton (1997), Water Resources Research 33. Multiple flow directions are Quinn et
+al. (1991), with the exponent of Holmgren (1994), in Hydrological Processes 5 and 8.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xdrain._algorithms.directions.compass import EASTWARD, NODATA, SINK, SOUTHWARD, shifted
+from xdrain._algorithms.directions.flats import D8
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.jit import kernel
+
+#: The codes of the neighbours, counter-clockwise from east. Shares are stored in this order.
+CODES = np.array([1, 128, 64, 32, 16, 8, 4, 2], np.uint8)
+SOUTH, EAST = SOUTHWARD[CODES], EASTWARD[CODES]
+#: The angle of a cell with no way out, as in TauDEM.
+NO_ANGLE = -1
+#: A cell's eight shares as one value, since the engine's tiles have two axes.
+SHARES = np.dtype("V32")
+
+
+def bearings(dx: Array, dy: Array) -> Array:
+    """Return each row's angles to the eight neighbours, and once more to the east."""
+    angles = np.arctan2(-SOUTH * dy[:, None], EAST * dx[:, None]) % (2 * np.pi)
+    return np.column_stack([angles, np.full(dx.size, 2 * np.pi)])
+
+
+@dataclass(frozen=True)
+class _Divergent(D8):
+    def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:
+        summary, state = super().summarise(box, *tiles)
+        return summary, (state, shifted(tiles[0], 0, 0), tiles[2].dx[2:-2], tiles[2].dy[2:-2])
+
+    def finish(self, box: Box, state: Any, answer: Any) -> Array:
+        return self.split(super().finish(box, state[0], answer), *state[1:])
+
+    def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class DInfinity(_Divergent):
+    def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:
+        out = np.empty(codes.shape, np.float32)
+        _angles(codes, z, dx, dy, bearings(dx, dy), out)
+        return out
+
+
+@dataclass(frozen=True)
+class Multiple(_Divergent):
+    working_bytes = 180
+    exponent: float = 1.0
+
+    def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:
+        out = np.empty((*codes.shape, 8), np.float32)
+        _shares(codes, z, dx, dy, self.exponent, out)
+        return out.view(SHARES)[..., 0]
+
+
+@kernel
+def _drop(z: Array, row: int, col: int, way: int) -> float:
+    return np.float64(z[row + 1, col + 1]) - z[row + 1 + SOUTH[way], col + 1 + EAST[way]]
+
+
+@kernel
+def _angles(codes: Array, z: Array, dx: Array, dy: Array, towards: Array, out: Array) -> None:
+    for row in range(codes.shape[0]):
+        per_x, per_y = 1 / dx[row], 1 / dy[row]
+        for col in range(codes.shape[1]):
+            code = codes[row, col]
+            if code == SINK or code == NODATA:  # noqa: SIM109
+                out[row, col] = NO_ANGLE if code == SINK else np.nan
+                continue
+            # D8's direction is the steepest edge, so only the insides of facets can be steeper.
+            way = 0
+            for other in range(8):
+                way = other if CODES[other] == code else way
+            length = (EAST[way] * dx[row]) ** 2 + (SOUTH[way] * dy[row]) ** 2
+            steepest, facet, rise, run = _drop(z, row, col, way) ** 2 / length, -1, 0.0, 0.0
+            for i in range(8):
+                side, corner = (i + 1) & 6, i | 1
+                along, across = (per_x, per_y) if side & 2 == 0 else (per_y, per_x)
+                first = _drop(z, row, col, side)
+                s1, s2 = first * along, (_drop(z, row, col, corner) - first) * across
+                inside = (s1 > 0) & (s2 > 0) & (s2 * across < s1 * along)
+                if inside & (s1 * s1 + s2 * s2 > steepest):
+                    steepest, facet, rise, run = s1 * s1 + s2 * s2, i, s2, s1
+            if facet < 0:
+                out[row, col] = towards[row, way]
+            elif facet & 1:
+                out[row, col] = towards[row, facet + 1] - np.arctan(rise / run)
+            else:
+                out[row, col] = towards[row, facet] + np.arctan(rise / run)
+
+
+@kernel
+def _shares(codes: Array, z: Array, dx: Array, dy: Array, exponent: float, out: Array) -> None:
+    per_length, contour, weights = np.empty(8), np.empty(8), np.empty(8)
+    for row in range(codes.shape[0]):
+        for way in range(8):
+            length = np.hypot(EAST[way] * dx[row], SOUTH[way] * dy[row])
+            per_length[way] = 1 / length
+            contour[way] = length / 4 if way & 1 else dx[row] * dy[row] / length / 2
+        for col in range(codes.shape[1]):
+            code, steepest, total = codes[row, col], 0.0, 0.0
+            for way in range(8):
+                slope = _drop(z, row, col, way) * per_length[way]
+                weights[way] = slope if slope > 0 else 0.0
+                steepest = max(steepest, weights[way])
+            if code == SINK or not steepest:
+                for way in range(8):
+                    out[row, col, way] = np.nan if code == NODATA else CODES[way] == code
+                continue
+            for way in range(8):
+                if exponent != 1 and weights[way]:
+                    weights[way] = (weights[way] / steepest) ** exponent
+                weights[way] *= contour[way]
+                total += weights[way]
+            for way in range(8):
+                out[row, col, way] = weights[way] * (1 / total)

@@ -1,0 +1,1 @@
+"""Carry values along the paths that directions give."""

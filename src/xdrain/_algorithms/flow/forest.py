@@ -1,0 +1,187 @@
+"""One representation of flow, for the cells of a tile and for the rims of a block of tiles.
+
+Every node points at the next one down, and ``order`` lists each node before that next one. A few
+nodes are *kept*: the rest of the grid may depend on them, or they on it. Whatever flows into a kept
+node goes to its *inbox* instead, which cuts the paths into stretches that the box can work out
+alone. The stretches between kept nodes are the box's summary, and the forest one level up.
+
+An array of values has a slot for each node, then one for *nowhere*, then the inboxes.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xdrain._algorithms.directions.compass import EASTWARD, SOUTHWARD
+from xdrain._algorithms.tiles.box import Array, Box, positions
+from xdrain._algorithms.tiles.jit import kernel
+
+#: Sources enter the order in bands of this many nodes, which keeps the work in the CPU's cache.
+_BAND = 1 << 15
+
+
+class Links(NamedTuple):
+    """Sorted ids of kept cells, and the id of the next kept cell down from each, or -1."""
+
+    ids: Array
+    targets: Array
+
+
+@dataclass
+class Forest:
+    box: Box
+    #: The nodes' ids, or None if the nodes are all the cells of the box.
+    ids: Array | None
+    down: Array
+    kept: Array
+    #: The kept nodes, with a target only where they flow straight out of the box.
+    exits: Links
+    _order: Array | None = None
+
+    @classmethod
+    def of_tile(cls, box: Box, codes: Array, junctions: bool = False) -> "Forest":
+        """Keep the rim and, if asked, the ``junctions`` at which paths from the rim meet."""
+        down = np.empty(codes.size, np.uint32)
+        _follow_codes(codes.reshape(-1), SOUTHWARD * codes.shape[1] + EASTWARD, down)
+        border = box.border()
+        cells = box.local(border)
+        rows, cols = np.divmod(border, box.width)
+        rows, cols = rows + SOUTHWARD[codes.flat[cells]], cols + EASTWARD[codes.flat[cells]]
+        leaves = (rows < box.top) | (rows >= box.bottom) | (cols < box.left) | (cols >= box.right)
+        down[cells[leaves]] = codes.size
+        leaves &= (rows >= 0) & (rows < box.height) & (cols >= 0) & (cols < box.width)
+        targets = np.append(np.where(leaves, rows * box.width + cols, -1), -1)
+
+        kept, donors = box.local(box.rim()), box.local(box.border(2))
+        if junctions and kept.size:
+            kept, donors = _with_junctions(down, kept), np.flatnonzero(down < down.size)
+        _redirect(down, kept, donors)
+        return cls(box, None, down, kept, Links(box.ids(kept), targets[positions(cells, kept)]))
+
+    @classmethod
+    def of_links(cls, box: Box, links: Links, junctions: bool = False) -> "Forest":
+        ids, targets = links
+        inside = positions(ids, targets)
+        down = np.where(inside < 0, inside.size, inside).astype(np.uint32)
+        kept = positions(ids, box.rim())
+        kept = _with_junctions(down, kept) if junctions else kept
+        _redirect(down, kept, np.arange(down.size))
+        return cls(box, ids, down, kept, Links(ids[kept], np.where(inside < 0, targets, -1)[kept]))
+
+    @property
+    def order(self) -> Array:
+        return self.add_down(np.empty(0, np.int64)) if self._order is None else self._order
+
+    def add_down(self, values: Array) -> Array:
+        """Find the order and, in the same pass, add each of any ``values`` to the next one down."""
+        size = self.down.size
+        waiting: Array = np.zeros(
+            size + 1 + self.kept.size, np.uint8 if self.ids is None else np.uint32
+        )
+        order = np.empty(size + 1, np.uint32)
+        if _sort(self.down, waiting, order, values) < size:
+            node = int((waiting > 1).argmax())
+            cell = node if self.ids is None else int(self.box.local(self.ids[node]))
+            raise ValueError(
+                f"the directions run in a loop through {self.box.place(cell)}. "
+                "Check that their encoding is the right one"
+            )
+        self._order = order[:size]
+        return self._order
+
+    @property
+    def inboxes(self) -> slice:
+        return slice(self.down.size + 1, None)
+
+    def slots(self, nodes: Array, blank: Any, dtype: Any = None) -> Array:
+        """Return a new array of values: those of ``nodes``, and ``blank`` in the other slots."""
+        size = self.down.size
+        values = np.empty((size + 1 + self.kept.size, *nodes.shape[1:]), dtype or nodes.dtype)
+        values[:size], values[size:] = nodes, blank
+        return values
+
+    def links(self) -> Links:
+        """Return the kept nodes' links. Finding the order first must have ruled out loops."""
+        ids, targets = self.exits
+        inbox = _trace(self.down, self.kept) - (self.down.size + 1)
+        return Links(ids, np.where(inbox < 0, targets, ids[np.maximum(inbox, 0)]))
+
+
+def _with_junctions(down: Array, kept: Array) -> Array:
+    return np.flatnonzero(_visits(down, kept) > 1)
+
+
+def _redirect(down: Array, kept: Array, donors: Array) -> None:
+    """Point those of ``donors`` that flow into a kept node at its inbox."""
+    at = positions(kept, down[donors])
+    down[donors[at >= 0]] = down.size + 1 + at[at >= 0]
+
+
+@kernel
+def _visits(down: Array, kept: Array) -> Array:
+    """Mark with 1 the nodes downstream of a kept one, and with 2 those kept or reached twice."""
+    visits = np.zeros(down.size, np.uint8)
+    for start in kept:
+        visits[start] = 2
+    for start in kept:
+        node = down[start]
+        while node < down.size and not visits[node]:
+            visits[node] = 1
+            node = down[node]
+        if node < down.size:
+            visits[node] = 2
+    return visits
+
+
+@kernel
+def _follow_codes(codes: Array, offsets: Array, down: Array) -> None:
+    for cell in range(codes.size):
+        offset = offsets[codes[cell]]
+        down[cell] = cell + offset if offset else codes.size
+
+
+@kernel
+def _sort(down: Array, waiting: Array, order: Array, values: Array) -> int:
+    """Order the nodes from upstream down (Kahn 1962), and count those that are in no loop.
+
+    ``waiting`` is twice the donors still to come, plus 1 if there ever were any. No branch depends
+    on the terrain: a node is always written to the queue, and the tail moves on if it was ready.
+    """
+    size = down.size
+    for node in range(size):
+        waiting[down[node]] = (waiting[down[node]] | 1) + 2
+    head = tail = np.uint64(0)
+    for start in range(0, size, _BAND):
+        band = waiting[start : min(start + _BAND, size)]
+        for i in range(band.size):
+            order[tail] = start + i
+            tail += np.uint64(band[i] == 0)
+        while head < tail:
+            stop = tail  # Nodes of one generation do not wait for each other.
+            while head < stop:
+                below = down[order[head]]
+                if values.size:
+                    values[below] += values[order[head]]
+                left = waiting[below] - 2
+                waiting[below] = left
+                order[tail] = below
+                tail += np.uint64((left == 1) & (below < size))
+                head += np.uint64(1)
+    return int(np.int64(tail))
+
+
+@kernel
+def _trace(down: Array, starts: Array) -> Array:
+    """Return the slot at which the path from each start ends. No node is passed more than twice."""
+    known = np.zeros(down.size, np.uint32)
+    ends = np.empty(starts.size, np.int64)
+    for i in range(starts.size):
+        end = node = np.uint32(starts[i])
+        while end < down.size:
+            end = known[end] if known[end] else down[end]
+        ends[i] = end
+        while node < down.size and not known[node]:
+            known[node] = end
+            node = down[node]
+    return ends

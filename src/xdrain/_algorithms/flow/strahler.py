@@ -1,0 +1,90 @@
+"""Stream order (Strahler 1957).
+
+Orders do not add, so a box also keeps the junctions at which streams from its rim meet. Between
+two kept nodes one stream of unknown order runs past tributaries of known order. Whatever they are,
+their effect is a *rule* of two numbers: an order above ``top`` passes unchanged, one from ``tie``
+up becomes ``top + 1``, and a lower one becomes ``top``.
+
+A node's *state* is twice the highest order that flows into it, plus 1 if that comes in twice.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xdrain._algorithms.directions.compass import NODATA
+from xdrain._algorithms.flow.forest import Forest
+from xdrain._algorithms.flow.paths import AlongPaths
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.jit import kernel
+
+
+@dataclass(frozen=True)
+class Strahler(AlongPaths):
+    """The codes are nodata off the streams. A node is its state, and the rule of its own step."""
+
+    junctions = True
+
+    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
+        return np.zeros((*box.shape, 3), np.uint8)
+
+    def reduce(self, forest: Forest, nodes: Array) -> Array:
+        values = forest.slots(nodes, 0)
+        values[forest.inboxes, 0] = values[forest.kept, 0]
+        origin = np.zeros(values.shape[0], np.uint32)
+        origin[forest.kept] = np.arange(1, forest.kept.size + 1)
+        rules = np.zeros((forest.kept.size + 1, 2), np.uint8)
+        values[forest.kept, 0] = 0
+        _reduce(forest.down, forest.order, values, origin, rules)
+        return np.column_stack([values[forest.inboxes, 0], rules[1:]])
+
+    def complete(self, forest: Forest, nodes: Array, answer: Array | None) -> Array:
+        values = forest.slots(nodes, 0)
+        if answer is not None:
+            values[forest.kept, 0] = answer
+        _complete(forest.down, forest.order, values)
+        return values[: forest.down.size, 0]
+
+    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
+        return np.maximum((values + 1) >> 1, 1) * (codes != NODATA)
+
+
+@kernel
+def _pass_on(values: Array, node: np.uint32, below: np.uint32) -> None:
+    order, top, tie = max((values[node, 0] + 1) >> 1, 1), values[node, 1], values[node, 2]
+    order = order if order > top else top + (order >= tie)
+    state = values[below, 0]
+    values[below, 0] = max(state, 2 * order + (order == state >> 1))
+
+
+@kernel
+def _complete(down: Array, order: Array, values: Array) -> None:
+    for node in order:
+        if down[node] < down.size:
+            _pass_on(values, node, down[node])
+
+
+@kernel
+def _reduce(down: Array, order: Array, values: Array, origin: Array, rules: Array) -> None:
+    """Finish the nodes that no kept node drains to, and chain the rules of the others."""
+    for node in order:
+        below, kept = down[node], origin[node]
+        if kept:
+            state = values[node, 0]
+            _chain(rules[kept], (state + 1) >> 1, (state >> 1) + 2 * (state & 1))
+            _chain(rules[kept], np.int64(values[node, 1]), np.int64(values[node, 2]))
+            origin[below] = kept
+        elif below != down.size:
+            _pass_on(values, node, below)
+
+
+@kernel
+def _chain(rule: Array, top: int, tie: int) -> None:
+    """Follow a rule by another."""
+    if rule[0] <= top:
+        if tie <= rule[0]:
+            tie = 0
+        elif tie == rule[0] + 1:
+            tie = min(int(rule[1]), tie)
+        rule[0], rule[1] = top, tie

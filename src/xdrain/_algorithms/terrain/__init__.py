@@ -1,0 +1,1 @@
+"""Measure a surface, or make one."""

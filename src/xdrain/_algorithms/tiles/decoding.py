@@ -1,0 +1,134 @@
+"""From the values that a raster stores to the values that the algorithms work on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xdrain._algorithms.tiles.box import Array, Box
+
+#: Greater magnitudes are nodata, declared or not.
+HUGE = 1e30
+#: Lower heights are undeclared markers: the deepest trench is at -10,935 m.
+DEEPEST_METRES = -12_000.0
+COMMON_MARKER = -9999
+
+
+def float_type(dtype: Any) -> np.dtype[Any]:
+    """Return the smaller of float32 and float64 that holds every value of ``dtype``."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+@dataclass(frozen=True)
+class Storage:
+    """How a raster stores its values: its nodata markers, in its own dtype, and its packing."""
+
+    markers: tuple[Any, ...] = ()
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @property
+    def packed(self) -> bool:
+        return self.scale != 1 or self.offset != 0
+
+    def dtype(self, stored: Any) -> np.dtype[Any]:
+        """Return the dtype that `values` gives."""
+        return np.dtype(np.float64) if self.packed else float_type(stored)
+
+    def missing(self, tile: Array, limits: tuple[Any, Any] | None = None) -> Array | None:
+        """Return the mask of nodata, or None where the tile's range rules it out."""
+        low, high = limits or (tile.min(), tile.max())
+        bounded = abs(float(low)) <= HUGE / 2 and abs(float(high)) <= HUGE / 2
+        markers = [m for m in self.markers if not (m < low or m > high)]
+        if bounded and not markers:
+            return None
+        if bounded:
+            mask = np.zeros(tile.shape, bool)
+        else:
+            mask = ~(np.abs(tile) <= float_type(tile.dtype).type(HUGE))
+        for marker in markers:
+            mask |= tile == marker
+        return mask
+
+    def values(self, box: Box, tile: Array, nodata: float = np.nan, limits: Any = None) -> Array:
+        """Return the tile as unpacked floats. It may be the tile itself."""
+        missing = self.missing(tile, limits)
+        values = tile.astype(self.dtype(tile.dtype), copy=missing is not None)
+        if missing is not None:
+            np.copyto(values, np.nan if self.packed else nodata, where=missing)
+        if self.packed:
+            values = values * self.scale + self.offset
+            if missing is not None:
+                np.copyto(values, nodata, where=missing)
+        return values
+
+    def labels(self, box: Box, tile: Array) -> Array:
+        """Return the tile as int64, with 0 for nodata."""
+        values = self.values(box, tile, 0) if tile.dtype.kind == "f" or self.packed else tile
+        labels = values.astype(np.int64)
+        if values is tile and tile.dtype.kind in "iu":
+            missing = self.missing(tile)
+            return labels if missing is None else np.where(missing, 0, labels)
+        if (labels != values).any():
+            at = int((labels != values).argmax())
+            raise ValueError(f"{values.flat[at]} at {box.place(at)} is not a whole-number label")
+        return labels
+
+    def mask(self, box: Box, tile: Array) -> Array:
+        """Return where the tile is true: neither zero nor nodata."""
+        if tile.dtype == bool:
+            return tile
+        if self.packed:
+            return self.values(box, tile, 0) != 0
+        missing = self.missing(tile)
+        return tile != 0 if missing is None else (tile != 0) & ~missing
+
+
+@dataclass(frozen=True)
+class Heights:
+    """Read heights, and refuse those that can only be an undeclared nodata marker."""
+
+    storage: Storage = Storage()
+    declares_nodata: bool = False
+    deepest: float = DEEPEST_METRES
+
+    @classmethod
+    def trusted(cls) -> "Heights":
+        """Return the reader of floats that were checked before."""
+        return cls(Storage(), True, -np.inf)
+
+    def __call__(self, box: Box, tile: Array, nodata: float = np.nan) -> Array:
+        low, high = tile.min(), tile.max()
+        z = self.storage.values(box, tile, nodata, (low, high))
+        if low > max(self.deepest, COMMON_MARKER) and not self.storage.packed:
+            return z
+        suspect = z < self.deepest
+        if not self.declares_nodata:
+            suspect |= (z == COMMON_MARKER) | (tile == COMMON_MARKER)
+        suspect &= z != nodata
+        if suspect.any():
+            at = int(suspect.argmax())
+            value = tile.flat[at].item()
+            raise ValueError(
+                f"{value} at {box.place(at)} is not a height. If it marks nodata, declare it: "
+                f"dem.rio.write_nodata({value}), open_dem(..., nodata={value}) or --nodata {value}"
+            )
+        return z
+
+
+def as_integers(dtype: Any, nodata: Any, box: Box, z: Array) -> Array:
+    missing = np.isnan(z)
+    whole = np.where(missing, 0, z).astype(dtype)
+    whole[missing] = nodata
+    return whole
+
+
+def at_least(storage: Storage, threshold: float, box: Box, tile: Array) -> Array:
+    """Return 1 where a value reaches the threshold, and otherwise 0."""
+    if storage.packed:
+        return (storage.values(box, tile) >= threshold).view(np.uint8)
+    reached = tile >= threshold
+    if tile.dtype.kind == "f" or any(marker >= threshold for marker in storage.markers):
+        missing = storage.missing(tile)
+        reached = reached if missing is None else reached & ~missing
+    return reached.view(np.uint8)

@@ -1,0 +1,1 @@
+"""Between cells and points, lines or polygons."""

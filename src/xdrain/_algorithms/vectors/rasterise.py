@@ -1,0 +1,94 @@
+"""Draw lines and polygons on a tile.
+
+All arithmetic is in the columns and rows of the whole grid, so a cell is covered or not whatever
+tile it falls in. GDAL clips shapes to the window first, which moves lines where seams cut them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.jit import kernel
+
+
+class Shapes(NamedTuple):
+    """Segments (x0, y0, x1, y1), grouped by shape. Where shapes overlap, the later one wins."""
+
+    segments: Array
+    starts: Array
+    filled: Array
+    stroked: Array
+    values: Array
+
+
+def draw(box: Box, shapes: Shapes) -> Array:
+    """Return the shapes' values, and NaN elsewhere.
+
+    A filled shape covers the cells whose centres it holds, and a stroked one all that it touches.
+    """
+    out = np.full(box.shape, np.nan)
+    if shapes.values.size:
+        _draw(*shapes, box.top, box.left, out)
+    return out
+
+
+@kernel
+def _draw(
+    segments: Array,
+    starts: Array,
+    filled: Array,
+    stroked: Array,
+    values: Array,
+    top: int,
+    left: int,
+    out: Array,
+) -> None:
+    crossings = np.zeros((out.shape[0], out.shape[1] + 1), np.bool_)
+    for shape in range(values.size):
+        own = segments[starts[shape] : starts[shape + 1]]
+        if filled[shape]:
+            _fill(own, values[shape], top, left, crossings, out)
+        if stroked[shape]:
+            for x0, y0, x1, y1 in own:
+                if x0 > x1:
+                    x0, y0, x1, y1 = x1, y1, x0, y0
+                for col in range(_cell(x0, left, out.shape[1]), _cell(x1 + 1, left, out.shape[1])):
+                    a = y0 if left + col <= x0 else _along(x0, y0, x1, y1, left + col)
+                    b = y1 if left + col + 1 > x1 else _along(x0, y0, x1, y1, left + col + 1)
+                    first = _cell(min(a, b), top, out.shape[0])
+                    out[first : _cell(max(a, b) + 1, top, out.shape[0]), col] = values[shape]
+
+
+@kernel
+def _cell(position: float, start: int, size: int) -> int:
+    return int(min(max(np.floor(position) - start, 0.0), float(size)))
+
+
+@kernel
+def _along(u0: float, v0: float, u1: float, v1: float, u: float) -> float:
+    return v0 + (v1 - v0) * ((u - u0) / (u1 - u0))
+
+
+@kernel
+def _fill(edges: Array, value: float, top: int, left: int, crossings: Array, out: Array) -> None:
+    """Mark where edges cross each row's centres, and fill by the even-odd rule."""
+    height, width = out.shape
+    north, south, west, east = height, 0, width, 0
+    for x0, y0, x1, y1 in edges:
+        if y0 > y1:
+            x0, y0, x1, y1 = x1, y1, x0, y0
+        first, last = _cell(y0 + 0.5, top, height), _cell(y1 + 0.5, top, height)
+        for row in range(first, last):
+            col = _cell(_along(y0, x0, y1, x1, top + row + 0.5) + 0.5, left, width)
+            crossings[row, col] ^= True
+            west, east = min(west, col), max(east, col)
+        if first < last:
+            north, south = min(north, first), max(south, last)
+    for row in range(north, south):
+        inside = False
+        for col in range(west, east + 1):
+            inside ^= crossings[row, col]
+            crossings[row, col] = False
+            if inside and col < width:
+                out[row, col] = value

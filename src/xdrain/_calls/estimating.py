@@ -1,0 +1,73 @@
+"""Say what a lazy result will need, before any work."""
+
+from dataclasses import dataclass
+
+import xarray as xr
+from dask.utils import format_bytes
+
+from xdrain._graph.costs import costs_of
+from xdrain._graph.running import thread_count
+from xdrain._xarray import variables
+
+#: Copies of a chunk that encoding, compressing and writing it can hold.
+_WRITING_COPIES = 4
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Upper bounds, in bytes. Memory is in addition to that of Python and its libraries."""
+
+    tiles: int
+    #: Those of the scheduler in force.
+    threads: int
+    memory_per_thread: int
+    #: Rims, tasks and retained tiles. A flat that spans tiles adds about 11 bits for each cell.
+    shared_memory: int
+    #: Both of these are before compression, which usually leaves a quarter to a half.
+    scratch: int
+    output: int
+
+    @property
+    def memory(self) -> int:
+        return self.threads * self.memory_per_thread + self.shared_memory
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [
+                f"tiles    {self.tiles:,}",
+                f"memory   up to {format_bytes(self.memory)}: {format_bytes(self.shared_memory)}, "
+                f"and {format_bytes(self.memory_per_thread)} for each of {self.threads} threads",
+                f"scratch  up to {format_bytes(self.scratch)}, before compression",
+                f"output   {format_bytes(self.output)}, before compression",
+            ]
+        )
+
+
+def estimate(data: xr.DataArray | xr.Dataset) -> Estimate:
+    """Return the tiles, memory, scratch and output that writing ``data`` will take.
+
+    It reads no cell. Your own steps between xdrain's calls are not counted.
+
+    Parameters
+    ----------
+    data
+        A lazy result.
+
+    Examples
+    --------
+    >>> import xdrain
+    >>> xdrain.synthetic_dem(10_000).hydro.route().hydro.estimate().tiles
+    25
+    """
+    dataset = variables.as_dataset(data)
+    lazy = [var.data for var in dataset.data_vars.values() if var.chunks is not None]
+    costs = costs_of(lazy)
+    largest_chunk = max((array.blocks[(0,) * array.ndim].nbytes for array in lazy), default=0)
+    return Estimate(
+        tiles=max([0, *(array.npartitions for array in lazy), *(cost.tiles for cost in costs)]),
+        threads=thread_count(),
+        memory_per_thread=max([_WRITING_COPIES * largest_chunk, *(c.per_thread for c in costs)]),
+        shared_memory=sum(cost.shared for cost in costs),
+        scratch=sum(cost.scratch for cost in costs),
+        output=dataset.nbytes,
+    )

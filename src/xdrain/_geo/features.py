@@ -1,0 +1,191 @@
+"""Bring points and other features onto a raster's grid, and geometries back from it."""
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.vectors.rasterise import Shapes
+from xdrain._extras import require
+from xdrain._geo.grid import Grid
+from xdrain._graph.layout import PerTile
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+Points: TypeAlias = "Sequence[Sequence[float]] | Sequence[float] | GeoDataFrame"
+
+#: rasterio's `shapes` changes the process's warning filters as it runs.
+GDAL_LOCK = threading.Lock()
+
+
+def is_features(item: Any) -> bool:
+    """Tell whether this is a GeoDataFrame or a GeoSeries, without importing geopandas."""
+    return hasattr(type(item), "geom_type") and hasattr(type(item), "to_crs")
+
+
+def in_crs_of(features: Any, grid: Grid, what: str) -> Any:
+    if features.crs is None and grid.crs is not None:
+        raise ValueError(f"the {what}s have no CRS. Give them theirs with set_crs")
+    if features.crs is not None and grid.crs is None:
+        raise ValueError(
+            f"the {what}s have a CRS and the raster has none. Give it one: rio.write_crs, --crs"
+        )
+    if grid.crs is None or features.crs == grid.crs:
+        return features
+    if not (grid.crs.is_geographic or grid.crs.is_projected):
+        raise ValueError(f"the raster's CRS is a local one, so the {what}s must be in the same")
+    return features.to_crs(grid.crs)
+
+
+def coordinates(points: Any, grid: Grid, what: str) -> Array:
+    """Return the x and y of each point, in the raster's coordinates."""
+    if is_features(points):
+        shapes = in_crs_of(points, grid, what).geometry
+        for i in np.flatnonzero(shapes.is_empty | shapes.isna())[:1]:
+            raise ValueError(
+                f"{what} {i + 1} has no location. If snap found nothing for it, "
+                "drop it with points[points.found], or snap further"
+            )
+        for i in np.flatnonzero(shapes.count_coordinates() != 1)[:1]:
+            raise ValueError(f"{what} {i + 1} is a {shapes.geom_type.iloc[i]}, not one point")
+        xy = shapes.get_coordinates().to_numpy()
+    else:
+        try:
+            xy = np.array(points, np.float64, ndmin=2)
+        except (TypeError, ValueError):
+            xy = np.empty((1, 0))
+    if not len(xy) or (hasattr(points, "__len__") and not len(points)):
+        raise ValueError(f"there are no {what}s")
+    if xy.shape[1:] != (2,) or np.isnan(xy).any():
+        raise ValueError(
+            f"{what}s must be (x, y) pairs of numbers, or a GeoDataFrame of points. "
+            "Open a file with geopandas.read_file"
+        )
+    return xy
+
+
+def to_cells(xy: Array, grid: Grid, anchors: Array | None = None) -> Array:
+    """Turn coordinates into north-up columns and rows, counted from the corners of cells.
+
+    A grid may run from 0 to 360 degrees, so longitudes move by the whole turns that bring their
+    ``anchors``, by default themselves, nearest to it.
+    """
+    transform = grid.transform
+    east = xy[:, 0] - transform.c
+    if grid.crs is not None and grid.crs.is_geographic:
+        middle = transform.c + transform.a * grid.x.size / 2
+        away = np.nan_to_num((xy if anchors is None else anchors)[:, 0], posinf=0) - middle
+        east = east - 360 * np.round(away / 360)
+    return np.column_stack([east / transform.a, (xy[:, 1] - transform.f) / transform.e])
+
+
+def from_cells(cells: Array, grid: Grid) -> Array:
+    transform = grid.transform
+    return cells * (transform.a, transform.e) + (transform.c, transform.f)
+
+
+def extent(grid: Grid) -> str:
+    (left, top), (right, bottom) = from_cells(np.array([(0, 0), grid.shape[::-1]]), grid)
+    return f"x from {left:.10g} to {right:.10g}, y from {bottom:.10g} to {top:.10g}"
+
+
+def cells_under(points: Any, grid: Grid, what: str, strict: bool = True) -> Array:
+    """Return the id of the cell that holds each point. If not ``strict``, skip those outside."""
+    xy = coordinates(points, grid, what)
+    cols, rows = to_cells(xy, grid).T
+    height, width = grid.shape
+    inside = (cols >= 0) & (cols <= width) & (rows >= 0) & (rows <= height)
+    for i in np.flatnonzero(~inside & strict)[:1]:
+        raise ValueError(
+            f"{what} {i + 1}, at ({xy[i, 0]:.10g}, {xy[i, 1]:.10g}), is off the grid, which has "
+            f"{extent(grid)}. Pairs are (x, y), in the raster's CRS"
+        )
+    rows, cols = np.minimum(rows[inside], height - 1), np.minimum(cols[inside], width - 1)
+    return rows.astype(np.int64) * width + cols.astype(np.int64)
+
+
+def numbered_cells(ids: Array) -> PerTile:
+    """Give each tile the ids that lie in it, and their numbers from 1."""
+    order = np.argsort(ids, kind="stable")
+    rising = ids[order]
+
+    def within(box: Box) -> tuple[Array, Array]:
+        first, last = np.searchsorted(rising, [box.top * box.width, box.bottom * box.width])
+        cols = rising[first:last] % box.width
+        found = order[first:last][(cols >= box.left) & (cols < box.right)]
+        return ids[found], found + 1
+
+    return PerTile(within, ids)
+
+
+def frame(columns: Any, geometries: Any, grid: Grid) -> Any:
+    """Return a GeoDataFrame, from geometries whose coordinates are columns and rows."""
+    placed = require("shapely").transform(geometries, lambda cells: from_cells(cells, grid))
+    return require("geopandas").GeoDataFrame(columns, geometry=placed, crs=grid.crs)
+
+
+def column(features: Any, name: str) -> Array:
+    if name not in getattr(features, "columns", ()):
+        names = ", ".join(map(str, getattr(features, "columns", ()))) or "none"
+        raise ValueError(f"the features have no column {name!r}: their columns are {names}")
+    try:
+        return features[name].to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the column {name!r} must hold numbers: {error}") from None
+
+
+def shapes(features: Any, values: Any, grid: Grid, outlines: bool) -> PerTile:
+    """Give each tile the `Shapes` that touch it, in rising order of their values."""
+    shapely = require("shapely")
+    parts = in_crs_of(features, grid, "feature").geometry.to_numpy()
+    values = np.broadcast_to(values, parts.shape)
+    for _ in range(2):  # A collection may hold multi-part geometries.
+        parts, owners = shapely.get_parts(parts, return_index=True)
+        values = values[owners]
+    bounds = shapely.bounds(parts)
+    order = np.flatnonzero(np.isfinite(bounds).all(axis=1))
+    order = order[np.argsort(values[order], kind="stable")]
+    parts, values, bounds = parts[order], values[order], bounds[order]
+    centres = (bounds[:, :2] + bounds[:, 2:]) / 2
+    xy, owners = shapely.get_coordinates(parts, return_index=True)
+    cells = to_cells(xy, grid, centres[owners])
+    parts = shapely.set_coordinates(shapely.force_2d(parts), cells)
+    tree = shapely.STRtree(parts)
+    if not tree.query(shapely.box(0, 0, grid.x.size, grid.y.size), "intersects").size:
+        raise ValueError(
+            f"none of the {len(features)} features lies on the grid, which has {extent(grid)}. "
+            "Check their CRS"
+        )
+    filled = shapely.get_dimensions(parts) == 2
+    segments, starts = _segments(parts, filled)
+
+    def near(box: Box) -> Shapes:
+        window = shapely.box(box.left - 1, box.top - 1, box.right + 1, box.bottom + 1)
+        found = np.sort(tree.query(window))
+        counts = starts[found + 1] - starts[found]
+        shape = np.repeat(np.arange(found.size), counts)
+        own = segments[np.arange(shape.size) + (starts[found] - counts.cumsum() + counts)[shape]]
+        low, high = np.minimum(own[:, :2], own[:, 2:]), np.maximum(own[:, :2], own[:, 2:])
+        keep = (high[:, 1] >= box.top - 1) & (low[:, 1] <= box.bottom + 1)
+        keep &= filled[found][shape] | ((high[:, 0] >= box.left - 1) & (low[:, 0] <= box.right + 1))
+        first = np.searchsorted(shape[keep], np.arange(found.size + 1))
+        return Shapes(own[keep], first, filled[found], ~filled[found] | outlines, values[found])
+
+    return PerTile(near, segments, starts, filled, values, outlines)
+
+
+def _segments(parts: Array, polygonal: Array) -> tuple[Array, Array]:
+    """Return the segments of all parts, and where each part's begin. A point is a segment too."""
+    shapely = require("shapely")
+    rings, ring_owners = shapely.get_rings(parts, return_index=True)
+    owners = np.concatenate([ring_owners, np.flatnonzero(~polygonal)])
+    order = np.argsort(owners, kind="stable")
+    lines = np.concatenate([rings, parts[~polygonal]])[order]
+    xy, line = shapely.get_coordinates(lines, return_index=True)
+    goes_on = np.append(line[1:] == line[:-1], False)
+    first = np.flatnonzero(goes_on | (np.bincount(line) == 1)[line])
+    segments = np.hstack([xy[first], xy[first + goes_on[first]]])
+    return segments, np.searchsorted(owners[order][line[first]], np.arange(parts.size + 1))

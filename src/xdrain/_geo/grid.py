@@ -1,0 +1,233 @@
+"""A raster's axes, CRS and cell sizes, always in north-up terms."""
+
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyproj
+import rioxarray  # noqa: F401  (registers .rio)
+import xarray as xr
+from affine import Affine
+from rasterio.errors import CRSError
+
+from xdrain._geo.axes import NAMES, Axis, spatial_dims
+from xdrain._geo.geodesy import (
+    CellSizes,
+    horizontal_crs,
+    is_mercator,
+    lonlat,
+    on_ellipsoid,
+    same_place,
+)
+
+Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
+"""A DataArray gives a DataArray, and a Dataset gives a Dataset."""
+
+
+def grid_mapping(data: xr.DataArray) -> Hashable | None:
+    """Return the name of the coordinate that holds the CRS."""
+    named = data.encoding.get("grid_mapping", data.attrs.get("grid_mapping"))
+    if named in data.coords:
+        return named
+    return next((name for name, coord in data.coords.items() if holds_crs(coord)), None)
+
+
+def with_crs_coordinate(data: xr.DataArray, attrs: Mapping[Any, Any]) -> xr.DataArray:
+    """Give a coordinate, which results inherit, to a CRS that is only an attribute."""
+    crs = data.attrs.get("crs", attrs.get("crs"))
+    if crs is None or grid_mapping(data) is not None:
+        return data
+    with suppress(CRSError):  # The attribute may be prose.
+        return data.assign_coords(xr.DataArray(0).rio.write_crs(crs).coords)
+    return data
+
+
+def holds_crs(variable: xr.DataArray) -> bool:
+    marks = {"crs_wkt", "spatial_ref", "grid_mapping_name", "GeoTransform"}
+    return variable.size == 1 and not marks.isdisjoint(variable.attrs)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    y: Axis
+    x: Axis
+    #: The horizontal CRS.
+    crs: pyproj.CRS | None
+    #: The transform that the raster was stored with. Slicing leaves it stale.
+    stored: Affine | None
+    curved: bool
+    #: Whether the array came from a file that has a CRS, and was parted from it.
+    lost_crs: bool
+
+    @classmethod
+    def of(cls, data: xr.DataArray) -> "Grid":
+        dims = spatial_dims(data)
+        if dims is None:
+            raise ValueError(
+                f"a raster needs two spatial dimensions, and this array has {data.dims}. "
+                "Name them y and x, or lat and lon"
+            )
+        if not data.size:
+            raise ValueError(f"the raster is empty: its sizes are {dict(data.sizes)}")
+        y, x = Axis.of(data, dims[0], "Y"), Axis.of(data, dims[1], "X")
+        mapping = grid_mapping(data)
+        probe = data.copy(deep=False)
+        if mapping is not None:
+            probe.encoding["grid_mapping"] = mapping
+        declared = probe.rio.crs
+        crs = horizontal_crs(declared.to_wkt()) if declared else None
+        if crs is None and y.in_degrees and x.in_degrees:
+            crs = horizontal_crs("EPSG:4326")
+        text = None if mapping is None else data.coords[mapping].attrs.get("GeoTransform")
+        numbers = text.split() if isinstance(text, str) else text
+        stored = None if numbers is None else Affine.from_gdal(*map(float, numbers))
+        curved = y.centres is None and any(
+            set(coord.dims) == set(dims)
+            and str(name).lower().removesuffix("c") in NAMES["X"] + NAMES["Y"]
+            for name, coord in data.coords.items()
+        )
+        lost = crs is None and mapping is None and "grid_mapping" in data.attrs
+        return cls(y, x, crs, stored, curved, lost)
+
+    @property
+    def dims(self) -> tuple[Hashable, Hashable]:
+        return self.y.dim, self.x.dim
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.y.size, self.x.size
+
+    def require_same(self, other: "Grid", what: str) -> None:
+        if not (self.y.matches(other.y) and self.x.matches(other.x)):
+            shapes = " x ".join(map(str, other.shape)), " x ".join(map(str, self.shape))
+            cause = "{} cells, not {}".format(*shapes) if other.shape != self.shape else ""
+            cause = cause or "its coordinates differ"
+        elif self.crs and other.crs and not same_place(self.anchor, other.crs):
+            cause = f"its CRS is {other.crs.name}, not {self.crs.name}"
+        else:
+            return
+        raise ValueError(
+            f"{what} is on another grid ({cause}). "
+            "Put it on this one first, for example with rio.reproject_match"
+        )
+
+    @cached_property
+    def steps(self) -> tuple[float, float]:
+        """Return a cell's width and height in the units of the coordinates."""
+        stored = self.stored
+        if self.curved or (stored and abs(stored.b) + abs(stored.d) > 1e-9 * abs(stored.a)):
+            raise ValueError(
+                "the grid is rotated or curvilinear, and this call needs distances. "
+                "Reproject it to a north-up grid, for example with rio.reproject"
+            )
+        x, y = self.x.spacing, self.y.spacing
+        if stored:
+            x, y = _stored_step(x, abs(stored.a)), _stored_step(y, abs(stored.e))
+        (dx, doubt_x), (dy, doubt_y) = x or y or (1.0, 0.0), y or x or (1.0, 0.0)
+        if abs(dx - dy) <= 2 * (doubt_x + doubt_y) + 1e-12 * dx:
+            dx = dy = dx if doubt_x <= doubt_y else dy
+        return dx, dy
+
+    @cached_property
+    def transform(self) -> Affine:
+        """Return the transform from north-up (column, row) to the corners of cells."""
+        dx, dy = self.steps
+        left, top = (self.stored.c, self.stored.f) if self.stored else (-dx / 2, dy / 2)
+        if self.x.centres is not None:
+            left = float(self.x.centres[0]) - dx / 2
+        if self.y.centres is not None:
+            top = float(self.y.centres[0]) + dy / 2
+        if self.stored:
+            left, top = _snapped(left, self.stored.c, dx), _snapped(top, self.stored.f, dy)
+        scale = 1000 if self.crs is not None and self.unit == 1000 else 1  # To the CRS's metres.
+        return Affine(dx * scale, 0, left * scale, 0, -dy * scale, top * scale)
+
+    @cached_property
+    def anchor(self) -> tuple[float, ...]:
+        """Return a point's x, y, longitude and latitude: a print of the CRS, in any spelling."""
+        x, y = (
+            0.0 if axis.centres is None else float(axis.centres[axis.size // 2])
+            for axis in (self.x, self.y)
+        )
+        return (x, y, *lonlat(self.crs, x, y)) if self.crs else ()
+
+    @property
+    def unit(self) -> float:
+        """Return the metres in one unit of projected coordinates."""
+        if self.crs is None or self.crs.is_geographic:
+            return 1.0 if self.crs else self.x.unit or 1.0
+        if self.x.unit == 1000:  # CF files give kilometres with a CRS in metres.
+            return self.x.unit
+        return float(self.crs.axis_info[0].unit_conversion_factor or 1.0)
+
+    @cached_property
+    def cell_sizes(self) -> CellSizes:
+        if self.lost_crs:
+            raise ValueError(
+                "this call needs distances, and the array was opened without its CRS. Call .hydro "
+                'on the Dataset, open it with decode_coords="all", or use rio.write_crs'
+            )
+        return self.proportions
+
+    @cached_property
+    def proportions(self) -> CellSizes:
+        """As `cell_sizes`, for calls to which only the cells' shape matters."""
+        dx, dy = self.steps
+        crs, rows = self.crs, np.arange(self.y.size)
+        if crs is None and self._looks_like_degrees():
+            raise ValueError(
+                "the coordinates look like degrees, and there is no CRS to say so. Give one, "
+                'for example with dem.rio.write_crs("EPSG:4326")'
+            )
+        if crs is None or not (crs.is_geographic or is_mercator(crs)):
+            width, height = np.full(rows.size, dx * self.unit), np.full(rows.size, dy * self.unit)
+            return CellSizes(width, height, width * height)
+        dx, dy = self.transform.a, -self.transform.e
+        northing = self.transform.f - dy * (rows + np.array([[0.0], [0.5], [1.0]]))
+        if crs.is_geographic:
+            radians = crs.axis_info[0].unit_conversion_factor
+            if np.abs(northing[1]).max() * radians > np.pi / 2 * (1 + 1e-6):
+                raise ValueError(
+                    f"the CRS is {crs.name}, but {self.y.dim!r} goes beyond the poles. "
+                    "Give the right one with rio.write_crs"
+                )
+            edges = np.clip(northing * radians, -np.pi / 2, np.pi / 2)
+            return on_ellipsoid(crs, edges, dx * radians, np.full(rows.size, dy * radians))
+        edges = np.radians(lonlat(crs, np.zeros_like(northing), northing)[1])
+        west, east = lonlat(crs, np.array([0, dx]), np.zeros(2))[0]
+        return on_ellipsoid(crs, edges, np.radians((east - west) % 360), edges[0] - edges[2])
+
+    def _looks_like_degrees(self) -> bool:
+        x, y = self.x.centres, self.y.centres
+        if x is None or y is None or self.x.unit or max(self.steps) >= 1:
+            return False
+        return bool(np.abs(x).max() <= 360 and np.abs(y).max() <= 90)
+
+
+def _stored_step(spacing: tuple[float, float] | None, stored: float) -> tuple[float, float]:
+    """Prefer the stored transform's step, which is exact, if the coordinates still agree."""
+    step, doubt = spacing or (stored, 0.0)
+    return (stored if abs(stored - step) <= 2 * doubt else step), doubt
+
+
+def _snapped(edge: float, stored: float, step: float) -> float:
+    exact = stored + round((edge - stored) / step) * step
+    return exact if abs(exact - edge) < 1e-6 * step else edge
+
+
+def georeferenced(cells: Any, transform: Affine, crs: Any) -> xr.DataArray:
+    """Return a (y, x) array with the coordinates of a transform."""
+    array = xr.DataArray(cells, dims=("y", "x"))
+    if not (transform.b or transform.d):
+        y = transform.f + transform.e * (np.arange(array.shape[0]) + 0.5)
+        x = transform.c + transform.a * (np.arange(array.shape[1]) + 0.5)
+        array = array.assign_coords(y=y, x=x)
+    array.rio.write_transform(transform, inplace=True)
+    if crs:
+        array.rio.write_crs(crs, inplace=True)
+        if "x" in array.coords:
+            array.rio.write_coordinate_system(inplace=True)
+    return array

@@ -1,0 +1,229 @@
+"""Write Cloud-Optimised GeoTIFFs: the tiles as they are ready, and then GDAL's COG driver."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+from xml.etree import ElementTree
+
+import dask.array as da
+import numpy as np
+import rasterio
+import rasterio.shutil
+import xarray as xr
+from affine import Affine
+from rasterio._err import CPLE_BaseError
+from rasterio.dtypes import dtype_rev, typename_fwd
+from rasterio.enums import ColorInterp
+from rasterio.windows import Window
+
+from xdrain._geo.grid import Grid
+from xdrain._graph.running import Actions, for_each, require_scratch
+from xdrain._io.guards import in_tiles, inputs_of, refuse_existing, refuse_inputs, replacing
+from xdrain._xarray import metadata as meta
+from xdrain._xarray import variables
+
+_BLOCK = 512
+#: How overviews are made, where a mean would be wrong. The greatest value keeps thin rivers.
+_RESAMPLING = {
+    name: method
+    for method, names in {
+        "MAX": "flow_accumulation upstream_area streams sinks stream_links stream_order",
+        "MODE": "basins watershed",
+        "NEAREST": "flow_direction direction_codes aspect",
+        "AVERAGE": "elevation hillshade color_relief",
+    }.items()
+    for name in names.split()
+}
+_DRAFT = {"tiled": True, "compress": "ZSTD", "zstd_level": 1, "transform": Affine.scale(2, -2)}
+
+
+def to_cog(
+    data: xr.DataArray | xr.Dataset,
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> list[str]:
+    """Compute and write a north-up Cloud-Optimised GeoTIFF, with overviews that suit the data.
+
+    A file appears only once it is whole. Tiles wait in a folder beside it, so a cluster's workers
+    must see that path too.
+
+    Parameters
+    ----------
+    data
+        What to write. One further dimension becomes bands. A Dataset of several variables is
+        computed in one graph, and gives a file for each: ``out.tif`` becomes ``out_slope.tif``.
+    path
+        A local path.
+    overwrite
+        Replace existing files. An input is never replaced.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    list of str
+        The paths that were written.
+
+    Examples
+    --------
+    >>> import tempfile, xdrain
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     (path,) = xdrain.synthetic_dem(300).hydro.slope().hydro.to_cog(f"{folder}/slope.tif")
+    ...     xdrain.open_dem(path).name
+    'slope'
+    """
+    dataset = variables.as_dataset(data)
+    paths = cog_paths(path, variables.candidates(dataset, "any"))
+    inputs = list(inputs_of(dataset))
+    for file in paths.values():
+        refuse_inputs(file, inputs)
+        refuse_existing(file, overwrite)
+    dataset = in_tiles(dataset)
+    rasters = {file: _Raster(dataset[name]) for name, file in paths.items()}
+    require_scratch(raster.cells for raster in rasters.values())
+    with ExitStack() as stack:
+        drafts = {stack.enter_context(replacing(file)): raster for file, raster in rasters.items()}
+        for_each("write", [(r.cells, r.actions(draft)) for draft, r in drafts.items()], progress)
+        for draft, raster in drafts.items():
+            raster.join(draft)
+    return list(rasters)
+
+
+def cog_paths(path: str | os.PathLike[str], names: Iterable[Any]) -> dict[Any, str]:
+    names, (stem, suffix) = list(names), os.path.splitext(os.fspath(path))
+    if not names:
+        raise ValueError("there is no raster to write")
+    if len(names) == 1:
+        return {names[0]: stem + suffix}
+    for name in (name for name in names if {"/", "\\"} & set(str(name))):
+        raise ValueError(f"the variable {name!r} cannot be part of a file's name: rename it")
+    return {name: f"{stem}_{name}{suffix}" for name in names}
+
+
+class _Raster:
+    """A variable as (band, row, column), north-up."""
+
+    def __init__(self, array: xr.DataArray) -> None:
+        self.array, self.grid = array, Grid.of(array)
+        if array.ndim > 3:
+            raise ValueError(
+                f"a GeoTIFF has bands, rows and columns, and {array.name!r} has {array.dims}"
+            )
+        self.transform = self.grid.transform
+        cells = array.transpose(..., *self.grid.dims).data
+        cells = cells[..., :: 1 - 2 * self.grid.y.flipped, :: 1 - 2 * self.grid.x.flipped]
+        self.cells = cells if cells.ndim == 3 else cells[None]
+        self.dtype, self.nodata = meta.for_geotiff(array)
+        self.windows = da.core.slices_from_chunks(self.cells.chunks)
+
+    def actions(self, draft: str) -> Actions:
+        indices = enumerate(np.ndindex(self.cells.numblocks))
+        return {
+            at: partial(_write, f"{draft}.{i}.tif", self.dtype, self.nodata) for i, at in indices
+        }
+
+    def join(self, draft: str) -> None:
+        product = meta.product_of(self.array) or ("streams" if self.array.dtype == bool else "")
+        method = _RESAMPLING.get(product, "AVERAGE" if self.dtype.kind == "f" else "NEAREST")
+        mosaic, overviews = f"{draft}.vrt", list[str]()
+        self._mosaic(draft, overviews).write(mosaic, "utf-8")
+        try:
+            with rasterio.Env(GDAL_CACHEMAX=256 << 20):
+                while method == "MAX" and max(self.grid.shape) > _BLOCK << len(overviews):
+                    overviews.append(f"{draft}.overview{len(overviews)}.tif")
+                    _halve([mosaic, *overviews][-2], overviews[-1])
+                self._mosaic(draft, overviews).write(mosaic, "utf-8")
+                with rasterio.open(mosaic, "r+") as source:
+                    self._describe(source)
+                    rasterio.shutil.copy(
+                        source,
+                        draft,
+                        driver="COG",
+                        blocksize=_BLOCK,
+                        compress="DEFLATE",
+                        level=3,
+                        predictor="YES" if self.dtype.kind == "f" else "NO",
+                        bigtiff="IF_SAFER",
+                        num_threads="ALL_CPUS",
+                        resampling="NEAREST" if method == "MAX" else method,
+                    )
+        except CPLE_BaseError as error:
+            raise OSError(f"cannot write {os.path.basename(draft)}: {error}") from None
+
+    def _describe(self, file: Any) -> None:
+        array, storage = self.array, meta.storage_of(self.array)
+        if self.grid.crs is not None:
+            file.crs = array.rio.crs or self.grid.crs
+        file.update_tags(**meta.tags_of(array))
+        file.descriptions = [str(array.name)] * file.count
+        file.units = [str(array.attrs.get("units", ""))] * file.count
+        file.scales, file.offsets = [storage.scale] * file.count, [storage.offset] * file.count
+        if meta.product_of(array) == meta.COLOURS.name and file.count == 4:
+            file.colorinterp = [ColorInterp[name] for name in ("red", "green", "blue", "alpha")]
+
+    def _mosaic(self, draft: str, overviews: list[str]) -> Any:
+        """Return the VRT of the tiles."""
+
+        def add(parent: Any, tag: str, text: str = "", **attributes: Any) -> Any:
+            child = ElementTree.SubElement(parent, tag, _texts(attributes))
+            child.text = text
+            return child
+
+        count, height, width = self.cells.shape
+        root = ElementTree.Element(
+            "VRTDataset", _texts({"rasterXSize": width, "rasterYSize": height})
+        )
+        add(root, "GeoTransform", ", ".join(map(repr, map(float, self.transform.to_gdal()))))
+        kind = typename_fwd[dtype_rev[self.dtype.name]]
+        bands = [add(root, "VRTRasterBand", dataType=kind, band=i + 1) for i in range(count)]
+        for band in bands if self.nodata is not None else ():
+            add(band, "NoDataValue", repr(self.nodata))  # rasterio cannot set one for int64.
+        for i, (own, rows, cols) in enumerate(self.windows):
+            size = {"xSize": cols.stop - cols.start, "ySize": rows.stop - rows.start}
+            for number, band in enumerate(bands[own], 1):
+                source = add(band, "SimpleSource")
+                add(source, "SourceFilename", os.path.basename(f"{draft}.{i}.tif"), relativeToVRT=1)
+                add(source, "SourceBand", str(number))
+                add(source, "SrcRect", xOff=0, yOff=0, **size)
+                add(source, "DstRect", xOff=cols.start, yOff=rows.start, **size)
+        for path in overviews:
+            for number, band in enumerate(bands, 1):
+                overview = add(band, "Overview")
+                add(overview, "SourceFilename", os.path.basename(path), relativeToVRT=1)
+                add(overview, "SourceBand", str(number))
+        return ElementTree.ElementTree(root)
+
+
+def _texts(attributes: Mapping[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in attributes.items()}
+
+
+def _halve(source: str, target: str) -> None:
+    """Write the greatest of each 2 x 2 cells, which is not among GDAL's ways to make overviews."""
+    with rasterio.open(source) as fine:
+        size = {"height": -(-fine.height // 2), "width": -(-fine.width // 2), "count": fine.count}
+        blocks = {"blockxsize": _BLOCK, "blockysize": _BLOCK, "bigtiff": "IF_SAFER"}
+        with rasterio.open(
+            target, "w", "GTiff", dtype=fine.dtypes[0], **size, **blocks, **_DRAFT
+        ) as coarse:
+            for _, window in coarse.block_windows():
+                cells = fine.read(window=Window(*(2 * n for n in window.flatten())))
+                cells = np.pad(cells, [(0, 0), *((0, n % 2) for n in cells.shape[1:])], "edge")
+                cells = np.fmax(cells[:, ::2], cells[:, 1::2])
+                coarse.write(np.fmax(cells[..., ::2], cells[..., 1::2]), window=window)
+
+
+def _write(path: str, dtype: Any, nodata: Any, tile: Any) -> None:
+    if tile.dtype.kind == "f" and nodata == nodata and nodata is not None:
+        tile = np.where(np.isnan(tile), nodata, tile)
+    count, height, width = tile.shape
+    # GDAL reports a full disk only to its log, so the file is made in memory, and Python writes it.
+    with rasterio.MemoryFile() as memory:
+        with memory.open("GTiff", width, height, count, dtype=dtype, **_DRAFT) as file:
+            file.write(tile.astype(dtype, copy=False))
+        with open(path, "wb") as out:
+            out.write(memory.getbuffer())
