@@ -17,6 +17,7 @@ dependencies:
   - pyproj>=3.7
   - rasterio>=1.4.4
   - rioxarray>=0.19
+  - tqdm>=4.66
   - xarray>=2025.12
   - zarr>=3.1.3
   # The extras.

@@ -20,6 +20,11 @@ xdrain.route(dem, treshold=5)  # type: ignore[call-arg]
 xdrain.slope(dem, tilesize=5)  # type: ignore[call-arg]
 xdrain.fill_depressions(dem, cache="dsik")  # type: ignore[arg-type]
 xdrain.hand(xdrain.route(dem, 5)).data_vars
+import typing, xarray
+typing.assert_type(xdrain.Hydro(dem).slope(), xarray.DataArray)
+typing.assert_type(xdrain.Hydro(xdrain.Hydro(dem).route(5)).hand(), xarray.Dataset)
+xdrain.Hydro(dem).slope(tilesize=5)  # type: ignore[call-arg]
+xdrain.Hydro(dem).flow_direction("d9")  # type: ignore[arg-type]
 """
 
 
@@ -39,7 +44,7 @@ def lint(session):
 @nox.session
 def types(session):
     """Check the source, and that a user's misspelt argument is caught."""
-    session.install("-e", ".[all]", "mypy")
+    session.install("-e", ".[all]", "mypy", "types-tqdm")
     session.run("mypy")
     mistakes = Path(session.create_tmp(), "mistakes.py")
     mistakes.write_text(MISTAKES)

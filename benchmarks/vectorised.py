@@ -6,8 +6,8 @@ import sys
 import tempfile
 
 ROW_LOOPS = {
-    "depressions.fill": ["_point_downhill"],
-    "depressions.saddles": ["_lowest_labels", "passes_between"],
+    "depressions.spill_levels": ["_point_downhill"],
+    "depressions.saddles": ["_lowest_labels", "saddles_between"],
     "directions.steepest": ["_steepest", "_without_descent"],
     "directions.flats": ["_find_exits", "_descend_scores"],
     "terrain.stencils": [

@@ -48,6 +48,16 @@ def shapes(dem):
     return gpd.GeoDataFrame({"size": [2, 1]}, geometry=[line, disc], crs=dem.rio.crs)
 
 
+def corner(dem):
+    return [(dem.x.min().item(), dem.y.max().item())]
+
+
+def low_corner(dem):
+    """Heights from 0 to 4, with no nodata, and 0 in the north-west corner."""
+    whole = dem.fillna(0).astype("f4") % 5
+    return whole.where((dem.x > dem.x.min()) | (dem.y < dem.y.max()), 0).drop_attrs(deep=False)
+
+
 def codes(dem):
     return net(dem).flow_direction
 
@@ -72,6 +82,7 @@ CALLS = {
     "watershed": lambda dem: (
         net(dem).hydro.stream_links().hydro.watershed("stream_links").watershed
     ),
+    "watershed-points": lambda dem: codes(low_corner(dem)).hydro.watershed(corner(dem)),
     "stream_links": on_net("stream_links"),
     "stream_order": on_net("stream_order"),
     "stream_order-shreve": on_net("stream_order", method="shreve"),
@@ -82,6 +93,7 @@ CALLS = {
     "fill_depressions-epsilon": lambda dem: dem.hydro.fill_depressions(1e-3, sinks(dem)),
     "breach_depressions": lambda dem: dem.hydro.breach_depressions(3, sinks(dem)),
     "mask_sea": lambda dem: (dem % 5).hydro.mask_sea(2),
+    "mask_sea-seeds": lambda dem: low_corner(dem).hydro.mask_sea(3, corner(dem)),
     "flow_direction-rho8": lambda dem: dem.hydro.flow_direction("rho8", seed=3),
     "flow_direction-dinf": lambda dem: in_degrees(dem).hydro.flow_direction("dinf"),
     "flow_direction-mfd": lambda dem: dem.hydro.flow_direction("mfd", exponent=1.5),
@@ -104,5 +116,5 @@ CALLS = {
 }
 
 #: Public names that give no lazy raster from another.
-OTHERS = {"after", "open_dem", "set_options", "synthetic_dem", "to_zarr"}
+OTHERS = {"Estimate", "Hydro", "after", "open_dem", "set_options", "synthetic_dem", "to_zarr"}
 OTHERS |= {"estimate", "to_cog", "plot", "polygons", "snap", "stream_network"}

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import threading
+import time
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -168,6 +169,13 @@ def failing(after):
 
     with mock.patch.object(LocalStore, "set", limited), dask.config.set(scheduler="sync"):
         yield
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return condition()
 
 
 def local_cluster(workers=2, **keywords):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from xdrain._algorithms.tiles.box import Box
-from xdrain._geo import features as _features
+from xdrain._geo import features
 from xdrain._geo.grid import Grid
 
 LEVEL = raster(np.zeros((12, 15), np.int16), 10, crs=32633, origin=(500_000, 120))
@@ -65,7 +65,7 @@ def test_a_river_thinner_than_a_cell_and_another_crs(tiling):
 
 def test_each_tile_gets_only_the_features_near_it():
     lines = frame(*(shapely.LineString([(x, 0), (x, 120)]) for x in (500_005, 500_145)))
-    near = _features.shapes(lines, 1.0, Grid.of(LEVEL), outlines=True).function
+    near = features.shapes(lines, np.array(1.0), Grid.of(LEVEL), outlines=True).function
     assert [len(near(Box(0, 12, c, c + 5, 12, 15)).segments) for c in (0, 5, 10)] == [1, 0, 1]
 
 

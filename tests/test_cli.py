@@ -35,7 +35,7 @@ def assert_routed(dem, threshold=9):
 
 def test_route_on_threads(dem, capsys):
     assert main([*ROUTE, "--threshold", "9"]) == 0
-    assert "100% Completed" in capsys.readouterr().err
+    assert capsys.readouterr().err == ""  # Nobody watches a pipe.
     assert_routed(dem)
     assert main([*ROUTE, "--threshold", "20", "--overwrite", "--quiet"]) == 0
     assert capsys.readouterr() == ("", "")
@@ -49,8 +49,7 @@ def run(*args):
 def test_route_on_its_own_workers(dem):
     done = run(*ROUTE, "--threshold", "9", "--workers", "2")
     assert done.returncode == 0
-    assert "100% Completed" in done.stderr
-    assert "Warning" not in done.stderr
+    assert done.stderr == ""
     assert_routed(dem)
 
 

@@ -6,14 +6,13 @@ import json
 import os
 import subprocess
 import sys
-import time
 from collections import namedtuple
 
 import dask
 import psutil
 import pytest
 from distributed import Client, WorkerPlugin
-from helpers import assert_same, contents, local_cluster, no_computing, scratch_bytes
+from helpers import assert_same, contents, local_cluster, no_computing, scratch_bytes, wait_for
 
 import xdrain
 from xdrain.cli import main
@@ -49,13 +48,6 @@ def test_a_worker_killed_in_each_pass(tmp_path):
             lambda: not sum(scratch_bytes(scratch, p) for p in client.run(os.getpid).values())
         )
     assert not os.listdir(scratch)
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.005)
-    return condition()
 
 
 def test_scratch_is_gone_after_an_error_on_a_cluster(tmp_path, client):

@@ -147,7 +147,9 @@ def via_regions(array, folder, zarr_format):
     array.chunk(y=20).to_zarr(folder / "a.zarr", compute=False, zarr_format=zarr_format)
     for rows in (slice(0, 20), slice(20, 40)):
         unwritten = xr.open_zarr(folder / "a.zarr")[array.name][rows]
-        assert array.name == "streams" or unwritten.isnull().all()
+        # In format 2, xarray gives a fill value only to an array whose nodata is NaN.
+        declared = array.rio.nodata is not None and (zarr_format == 3 or np.isnan(array.rio.nodata))
+        assert unwritten.isnull().all() or not declared
         array[rows].drop_vars(["spatial_ref", "x"]).to_zarr(folder / "a.zarr", region={"y": rows})
     return xr.open_zarr(folder / "a.zarr")[array.name]
 
@@ -183,10 +185,8 @@ def test_results_survive_a_round_trip(dem, tmp_path, trip, args, form):
         (tmp_path / name).mkdir()
         back[name] = trip(array, tmp_path / name, *args)
         assert back[name].rio.crs == dem.rio.crs
-        assert_cells(
-            back[name],
-            array.where(net.flow_direction != 255, array * 0 if name == "streams" else np.nan),
-        )
+        counted = name in ("flow_accumulation", "streams")
+        assert_cells(back[name], array if counted else array.where(net.flow_direction != 255))
     assert_cells(back["elevation"].hydro.flow_direction(), net.flow_direction)
     assert_cells(back["flow_direction"].hydro.flow_accumulation(), net.flow_accumulation)
     assert_cells(back["flow_accumulation"].hydro.streams(5), net.streams)
@@ -277,7 +277,7 @@ def test_engines(dem, monkeypatch):
     assert dem.hydro.fill_depressions().chunks is None
     assert dem.chunk().hydro.fill_depressions(engine="in_memory").chunks is None
     assert dem.hydro.fill_depressions(engine="tiled").chunks is not None
-    monkeypatch.setattr("xdrain._xarray.job.WORKING_BYTES", 2**40)
+    monkeypatch.setattr("xdrain._xarray.plan.WORKING_BYTES", 2**40)
     assert dem.hydro.fill_depressions().chunks is not None
 
 

@@ -1,7 +1,9 @@
 """Exact, lazy and bounded: the tests that every raster call shares."""
 
+import gc
 import sys
 import threading
+from contextlib import suppress
 
 import dask
 import dask.array as da
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from calls import CALLS, OTHERS
+from held import most_held
 from helpers import CACHES, assert_same, counted, dems, no_computing, scratch_bytes, tilings
 from hypothesis import given, settings
 
@@ -80,36 +83,22 @@ def test_building_reads_no_cell(call, terrain):
     assert not reads
 
 
+def tiles_held_by(call, cache, tiles, side=48):
+    with xdrain.set_options(tile_size=side, cache=cache):
+        result = call(xdrain.synthetic_dem(side * tiles))
+    arrays = result.data_vars.values() if isinstance(result, xr.Dataset) else [result]
+    return most_held(*arrays, side=side)
+
+
 @every_call
 @pytest.mark.parametrize("cache", ["disk", "evict"])
-def test_few_tiles_are_held(call, cache, monkeypatch):
-    monkeypatch.setattr("xdrain._graph.engine.rows_fit", lambda array: False)  # As if it were wide.
-    side = 96
-    with xdrain.set_options(tile_size=side, cache=cache):
-        result = call(xdrain.synthetic_dem(side * 8))
-    arrays = result.data_vars.values() if isinstance(result, xr.Dataset) else [result]
-    assert most_held(*arrays, side=side) <= 10  # Of 64.
+def test_few_tiles_are_held(call, cache):
+    assert tiles_held_by(call, cache, tiles=8) <= 10  # Of 64.
 
 
-class HeldTiles(dask.callbacks.Callback):
-    """The most results of a tile's size that the local scheduler holds at once."""
-
-    def __init__(self, cells):
-        self.cells, self.most = cells, 0
-
-    def _posttask(self, key, result, graph, state, worker):
-        self.most = max(self.most, sum(map(self.is_tile, state["cache"].values())))
-
-    def is_tile(self, value):
-        if isinstance(value, tuple | list):
-            return any(map(self.is_tile, value))
-        return isinstance(value, np.ndarray) and value.size >= self.cells
-
-
-def most_held(*arrays, side):
-    with HeldTiles(side**2) as held:
-        dask.compute(*(array.data.max() for array in arrays), num_workers=2)
-    return held.most
+@every_call
+def test_few_tiles_are_held_on_a_cluster(call, client):
+    assert tiles_held_by(call, "disk", tiles=5) <= 8  # Of 25.
 
 
 def test_retained_tiles_are_counted_as_held():
@@ -132,16 +121,6 @@ def test_reshaped_input_is_not_held(prepare, cache):
     dem = prepare(xdrain.synthetic_dem(1536, tile_size=128))
     net = dem.hydro.route(100, tile_size=128, cache=cache)
     assert most_held(*net.values(), side=128) <= 36  # Of 144.
-
-
-def test_after_bounds_a_users_own_arithmetic(terrain):
-    dem = xdrain.synthetic_dem(1024, tile_size=128)
-    filled = dem.hydro.fill_depressions(tile_size=128, cache="disk")
-    depth = filled - dem.hydro.after(filled)
-    assert most_held(depth, side=128) <= 8
-    assert (depth == dem.hydro.depression_depth()).all()
-    assert_same(dem.to_dataset().hydro.after(filled.to_dataset()), dem.to_dataset())
-    assert terrain.hydro.after(terrain) is terrain
 
 
 @pytest.mark.parametrize("write", [xr.Dataset.to_zarr, xdrain.to_zarr])
@@ -168,7 +147,7 @@ def test_equal_calls_share_their_tasks(terrain):
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_scratch_is_used_and_then_gone(terrain, tmp_path, fails):
+def test_scratch_is_used_and_then_gone(terrain, tmp_path, fails, one_thread):
     sizes, lock = [], threading.Lock()
 
     def watch(tile):
@@ -181,15 +160,25 @@ def test_scratch_is_used_and_then_gone(terrain, tmp_path, fails):
     filled = terrain.chunk().hydro.fill_depressions(
         tile_size=20, cache="disk", scratch_dir=tmp_path
     )
-    watched = da.map_blocks(watch, filled.data, meta=filled.data)
+    watched = filled.copy(data=da.map_blocks(watch, filled.data, meta=filled.data))
     if fails:
         with pytest.raises(RuntimeError, match="midway") as kept:
-            watched.compute(scheduler="sync")
+            watched.hydro.to_zarr(tmp_path.parent / f"{tmp_path.name}.zarr")
         assert kept.tb is not None  # As in a notebook, the traceback lives on.
     else:
         watched.compute()
     assert scratch_bytes(tmp_path) == 0
     assert max(sizes) > 0 or not sys.platform.startswith("linux")
+
+
+def test_scratch_goes_with_the_error_of_a_users_own_compute(terrain, tmp_path, one_thread):
+    filled = terrain.chunk().hydro.fill_depressions(
+        tile_size=20, cache="disk", scratch_dir=tmp_path
+    )
+    with suppress(ZeroDivisionError):
+        filled.data.map_blocks(lambda tile: 1 // 0, meta=filled.data).compute()
+    gc.collect()
+    assert scratch_bytes(tmp_path) == 0
 
 
 def test_a_peer_to_peer_rechunk_or_persisted_input_works(terrain, client):

@@ -198,7 +198,10 @@ def test_cell_ids_outgrow_32_bits():
     river = np.pad(np.hstack([source, codes]), 1, constant_values=255)
 
     def sweep(operation, tiles):
-        summaries, states = zip(*map(operation.summarise, boxes, tiles), strict=True)
+        pairs = (
+            operation.summarise(box, codes=tile) for box, tile in zip(boxes, tiles, strict=True)
+        )
+        summaries, states = zip(*pairs, strict=True)
         (_, values), state = operation.merge(block, summaries)
         answers = operation.descend(boxes, state, values)
         return np.hstack(list(map(operation.finish, boxes, states, answers)))[2]

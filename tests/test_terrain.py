@@ -152,17 +152,15 @@ def test_a_plane_faces_south_either_way_up(tiling):
     assert (dem * 0).hydro.aspect().isnull().all()
 
 
-def test_both_ways_to_a_halo_give_the_same(monkeypatch):
+def test_both_ways_to_a_halo_give_the_same():
     dem = xdrain.synthetic_dem(100)
 
     def overlaps(result):
         return any(name.startswith("overlap") for name in result.data.dask.layers)
 
-    narrow = dem.hydro.openness(tile_size=25)
-    monkeypatch.setattr("xdrain._graph.engine.rows_fit", lambda array: False)
-    wide = dem.hydro.openness(tile_size=25)
-    assert (overlaps(narrow), overlaps(wide)) == (True, False)
-    assert_same(narrow, wide)
+    retained, parked = (dem.hydro.openness(tile_size=25, cache=c) for c in ("retain", "disk"))
+    assert (overlaps(retained), overlaps(parked)) == (True, False)
+    assert_same(retained, parked)
 
 
 HEIGHTS = raster([[0, 100, 150, 200, 400, np.nan]])

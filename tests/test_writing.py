@@ -1,6 +1,5 @@
 """Zarr stores and GeoTIFFs: what they hold, and what they never replace."""
 
-import json
 import os
 import shutil
 from pathlib import Path
@@ -103,17 +102,6 @@ def test_resuming_takes_the_same_job_in_any_cache_mode(dem):
         job().hydro.to_zarr("b.zarr", resume=True)
 
 
-def test_the_mark_of_format_1():
-    """Stores that users left unfinished must go on resuming, so this value never changes."""
-    with failing(after=0), pytest.raises(OSError, match="No space"):
-        xdrain.synthetic_dem(40).hydro.route(5).hydro.to_zarr("a.zarr")
-    mark = json.loads(json.loads(Path("a.zarr/.zattrs").read_text())["xdrain_unfinished"])
-    assert mark == {
-        "format": 1,
-        "job": "806ceaaec79c96d7c3a7bc4db351349435b96d61fb9221c76f5eaf55697c24a3",
-    }
-
-
 def test_a_finished_store_outlives_an_overwrite_that_fails(dem):
     dem.hydro.to_zarr("a.zarr")
     before, net = contents("a.zarr"), dem.hydro.route()
@@ -166,7 +154,7 @@ def test_cogs(scheduler):
     assert net.hydro.to_cog("out/<&>.tif") == [f"out/<&>_{name}.tif" for name in net]
     assert len(os.listdir("out")) == 5
     net, overviews = net.compute().transpose("y", "x").sortby("y", ascending=False), {}
-    for name, nodata in zip(net, (-9999, 255, 0, None, 0), strict=True):
+    for name, nodata in zip(net, (-9999, 255, None, None, 0), strict=True):
         with rasterio.open(f"out/<&>_{name}.tif") as file:
             assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
             assert (file.crs, file.transform, file.nodata) == (

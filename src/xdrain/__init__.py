@@ -2,7 +2,6 @@
 
 from importlib.metadata import version
 
-from xdrain import accessor  # noqa: F401
 from xdrain._calls.burning import burn_buildings, burn_streams, hydroflatten
 from xdrain._calls.conditioning import (
     breach_depressions,
@@ -11,7 +10,7 @@ from xdrain._calls.conditioning import (
     mask_sea,
 )
 from xdrain._calls.directions import as_flow_direction, to_encoding
-from xdrain._calls.estimating import estimate
+from xdrain._calls.estimating import Estimate, estimate
 from xdrain._calls.network import basins, flow_length, hand, stream_links, stream_order, watershed
 from xdrain._calls.plotting import plot
 from xdrain._calls.routing import (
@@ -41,10 +40,13 @@ from xdrain._io.cog import to_cog
 from xdrain._io.opening import open_dem
 from xdrain._io.zarr_store import to_zarr
 from xdrain._xarray.options import set_options
+from xdrain.accessor import Hydro
 
 __version__ = version("xdrain")
 
 __all__ = [
+    "Estimate",
+    "Hydro",
     "after",
     "as_flow_direction",
     "aspect",

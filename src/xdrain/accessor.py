@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import xarray as xr
 
@@ -18,69 +18,91 @@ from xdrain._calls import (
     terrain,
     vectors,
 )
+from xdrain._geo.grid import Raster
 from xdrain._io import cog, zarr_store
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def _method(function: Callable[Concatenate[Any, P], Any]) -> Callable[Concatenate[Any, P], Any]:
+def _method(
+    function: Callable[Concatenate[xr.Dataset, P], R],
+) -> Callable[Concatenate["Hydro[Any]", P], R]:
     @wraps(function)
-    def method(self: "Hydro", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+    def method(self: "Hydro[Any]", /, *args: P.args, **kwargs: P.kwargs) -> R:
         return function(self._data, *args, **kwargs)
 
     return method
 
 
+def _in_kind(
+    function: Callable[Concatenate[xr.Dataset, P], xr.Dataset],
+) -> Callable[Concatenate["Hydro[Raster]", P], Raster]:
+    """As `_method`, for a function that gives a DataArray of a DataArray."""
+    method: Callable[..., Any] = _method(function)
+    return method
+
+
 @xr.register_dataarray_accessor("hydro")
 @xr.register_dataset_accessor("hydro")
-class Hydro:
-    """Hydrology on a DataArray or a Dataset."""
+class Hydro(Generic[Raster]):
+    """Hydrology on a DataArray or a Dataset: the class of ``.hydro``.
 
-    def __init__(self, data: xr.DataArray | xr.Dataset) -> None:
-        self._data = data
+    Type checkers and editors cannot see xarray's accessors. ``Hydro(dem)`` is ``dem.hydro``, with
+    its types.
 
-    fill_depressions = _method(conditioning.fill_depressions)
-    depression_depth = _method(conditioning.depression_depth)
-    breach_depressions = _method(conditioning.breach_depressions)
-    mask_sea = _method(conditioning.mask_sea)
-    burn_streams = _method(burning.burn_streams)
-    burn_buildings = _method(burning.burn_buildings)
-    hydroflatten = _method(burning.hydroflatten)
+    Examples
+    --------
+    >>> import xdrain
+    >>> xdrain.Hydro(xdrain.synthetic_dem(50)).slope().name
+    'slope'
+    """
+
+    def __init__(self, data: Raster) -> None:
+        self._data: Raster = data
+
+    fill_depressions = _in_kind(conditioning.fill_depressions)
+    depression_depth = _in_kind(conditioning.depression_depth)
+    breach_depressions = _in_kind(conditioning.breach_depressions)
+    mask_sea = _in_kind(conditioning.mask_sea)
+    burn_streams = _in_kind(burning.burn_streams)
+    burn_buildings = _in_kind(burning.burn_buildings)
+    hydroflatten = _in_kind(burning.hydroflatten)
 
     route = _method(routing.route)
-    flow_direction = _method(routing.flow_direction)
-    flow_accumulation = _method(routing.flow_accumulation)
-    upstream_area = _method(routing.upstream_area)
-    twi = _method(routing.twi)
-    streams = _method(routing.streams)
+    flow_direction = _in_kind(routing.flow_direction)
+    flow_accumulation = _in_kind(routing.flow_accumulation)
+    upstream_area = _in_kind(routing.upstream_area)
+    twi = _in_kind(routing.twi)
+    streams = _in_kind(routing.streams)
 
-    as_flow_direction = _method(directions.as_flow_direction)
-    to_encoding = _method(directions.to_encoding)
+    as_flow_direction = _in_kind(directions.as_flow_direction)
+    to_encoding = _in_kind(directions.to_encoding)
 
-    basins = _method(network.basins)
-    watershed = _method(network.watershed)
-    stream_links = _method(network.stream_links)
-    stream_order = _method(network.stream_order)
-    hand = _method(network.hand)
-    flow_length = _method(network.flow_length)
+    basins = _in_kind(network.basins)
+    watershed = _in_kind(network.watershed)
+    stream_links = _in_kind(network.stream_links)
+    stream_order = _in_kind(network.stream_order)
+    hand = _in_kind(network.hand)
+    flow_length = _in_kind(network.flow_length)
 
     snap = _method(vectors.snap)
     stream_network = _method(vectors.stream_network)
     polygons = _method(vectors.polygons)
 
-    slope = _method(terrain.slope)
-    aspect = _method(terrain.aspect)
-    hillshade = _method(terrain.hillshade)
-    curvature = _method(terrain.curvature)
-    tpi = _method(terrain.tpi)
-    tri = _method(terrain.tri)
-    roughness = _method(terrain.roughness)
-    openness = _method(terrain.openness)
-    sky_view_factor = _method(terrain.sky_view_factor)
-    color_relief = _method(terrain.color_relief)
+    slope = _in_kind(terrain.slope)
+    aspect = _in_kind(terrain.aspect)
+    hillshade = _in_kind(terrain.hillshade)
+    curvature = _in_kind(terrain.curvature)
+    tpi = _in_kind(terrain.tpi)
+    tri = _in_kind(terrain.tri)
+    roughness = _in_kind(terrain.roughness)
+    openness = _in_kind(terrain.openness)
+    sky_view_factor = _in_kind(terrain.sky_view_factor)
+    color_relief = _in_kind(terrain.color_relief)
 
     plot = _method(plotting.plot)
     to_zarr = _method(zarr_store.to_zarr)
     to_cog = _method(cog.to_cog)
     estimate = _method(estimating.estimate)
-    after = _method(scheduling.after)
+    after = _in_kind(scheduling.after)

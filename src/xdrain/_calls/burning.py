@@ -1,18 +1,23 @@
 """Put what is known of streams, buildings and lakes into a DEM."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
+import xarray as xr
 
-from xdrain._algorithms.depressions import waters
+from xdrain._algorithms.depressions import lakes
+from xdrain._algorithms.tiles.box import Array
 from xdrain._algorithms.vectors.rasterise import draw
-from xdrain._geo import features as _features
+from xdrain._calls.public import public
+from xdrain._geo.features import column, is_features, shapes
 from xdrain._geo.grid import Raster
-from xdrain._graph.engine import Cells
-from xdrain._xarray.job import ABSENT, Job, Other
-from xdrain._xarray.lineage import recorded
+from xdrain._graph.layout import Cells
+from xdrain._xarray import read
+from xdrain._xarray.inputs import ABSENT, Other
 from xdrain._xarray.options import Keywords, check_number
+from xdrain._xarray.plan import Plan
+from xdrain._xarray.results import deliver_elevation
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -20,7 +25,7 @@ if TYPE_CHECKING:
 Features: TypeAlias = "GeoDataFrame | Other"
 
 
-@recorded
+@public
 def burn_streams(
     dem: Raster, features: Features, depth: float | str, **options: Unpack[Keywords]
 ) -> Raster:
@@ -45,7 +50,7 @@ def burn_streams(
     return _burned(dem, features, "depth", depth, -1, options)
 
 
-@recorded
+@public
 def burn_buildings(
     dem: Raster, features: Features, height: float | str, **options: Unpack[Keywords]
 ) -> Raster:
@@ -71,7 +76,7 @@ def burn_buildings(
     return _burned(dem, features, "height", height, 1, options)
 
 
-@recorded
+@public
 def hydroflatten(
     dem: Raster, features: Features, level: float | str | None = None, **options: Unpack[Keywords]
 ) -> Raster:
@@ -94,50 +99,55 @@ def hydroflatten(
     >>> xr.DataArray([[6, 1, 9, 4]], dims=("y", "x")).hydro.hydroflatten([[0, 1, 1, 0]]).values
     array([[6., 4., 4., 4.]])
     """
-    job = _job(dem, features, options)
-    levels = _amounts(features, "level", np.nan if level is None else level, optional=True)
-    cover = _cover(job, features, np.where(np.isnan(levels), np.inf, levels))
-    z = job.heights()
+    plan = _plan(dem, features, options)
+    levels = np.array(np.nan) if level is None else _amounts(features, "level", level)
+    cover = _cover(plan, features, np.where(np.isnan(levels), np.inf, levels))
+    z = read.heights(plan)
     if np.isnan(levels).any():
-        cells = job.sweep("flatten", waters.LakeLevels(), z, cover, dtype=z.dtype)
+        cells = plan.engine.sweep(lakes.LakeLevels(), z=z, levels=cover)
     else:
-        cells = job.engine.map("flatten", waters.with_levels, z, cover, dtype=z.dtype)
-    return job.elevation(cells, "flattened")
+        cells = plan.engine.map("flatten", lakes.with_levels, z, cover, dtype=z.dtype)
+    return deliver_elevation(dem, plan, cells, "flattened")
 
 
-def _burned(dem: Any, features: Any, name: str, amount: Any, sign: int, options: Any) -> Any:
-    job = _job(dem, features, options)
-    cover = _cover(job, features, _amounts(features, name, amount), outlines=sign < 0)
-    z = job.heights()
-    cells = job.engine.map("burn", partial(waters.moved, sign), z, cover, dtype=z.dtype)
-    return job.elevation(cells, "burned")
+def _burned(
+    dem: Raster, features: Features, name: str, amount: float | str, sign: int, options: Keywords
+) -> Raster:
+    plan = _plan(dem, features, options)
+    cover = _cover(plan, features, _amounts(features, name, amount), outlines=sign < 0)
+    z = read.heights(plan)
+    cells = plan.engine.map("burn", partial(lakes.moved, sign), z, cover, dtype=z.dtype)
+    return deliver_elevation(dem, plan, cells, "burned")
 
 
-def _job(dem: Any, features: Any, options: Any) -> Job:
-    if features is None or (isinstance(features, str) and not hasattr(dem, "data_vars")):
+def _plan(dem: xr.DataArray | xr.Dataset, features: Features, options: Keywords) -> Plan:
+    if features is None or (isinstance(features, str) and not isinstance(dem, xr.Dataset)):
         raise ValueError(
             "features must be a GeoDataFrame or a raster mask. Open a file with geopandas.read_file"
         )
-    mask = ABSENT if _features.is_features(features) else features
-    return Job(dem, options, "elevation", features=mask)
+    return Plan.of(
+        dem, options, "elevation", features=ABSENT if is_features(features) else features
+    )
 
 
-def _amounts(features: Any, name: str, amount: Any, optional: bool = False) -> Any:
-    """Return one number, or one for each feature."""
+def _amounts(features: Features, name: str, amount: float | str) -> Array:
+    """Return one number, or one for each feature. Only a level may be negative, or missing."""
+    is_level = name == "level"
     if not isinstance(amount, str):
-        if not (optional and amount != amount):
-            check_number(name, amount, least=-np.inf if optional else 0)
-        return float(amount)
-    amounts = _features.column(features, amount)
-    wrong = np.isinf(amounts) if optional else ~(np.isfinite(amounts) & (amounts >= 0))
-    for i in np.flatnonzero(wrong)[:1]:
+        if not (is_level and amount != amount):
+            check_number(name, amount, least=-np.inf if is_level else 0)
+        return np.array(float(amount))
+    amounts = column(features, amount)
+    wrong = np.isinf(amounts) if is_level else ~(np.isfinite(amounts) & (amounts >= 0))
+    if wrong.any():
+        i = wrong.argmax()
         raise ValueError(f"feature {i + 1} has {amounts[i]:g} in {amount!r}, which is no {name}")
     return amounts
 
 
-def _cover(job: Job, features: Any, values: Any, outlines: bool = False) -> Cells:
+def _cover(plan: Plan, features: Features, values: Array, outlines: bool = False) -> Cells:
     """Return the features' values where they lie, and NaN elsewhere."""
-    if "features" in job.inputs:
-        spread = partial(waters.where_true, float(values))
-        return job.engine.map("cover", spread, job.mask("features"), dtype=np.float64)
-    return job.drawn("rasterise", draw, _features.shapes(features, values, job.grid, outlines))
+    if "features" in plan.inputs:
+        cover = partial(lakes.where_true, float(values))
+        return plan.engine.map("cover", cover, read.mask(plan, "features"), dtype=np.float64)
+    return plan.drawn("rasterise", draw, shapes(features, values, plan.grid, outlines))

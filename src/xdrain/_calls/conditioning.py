@@ -1,29 +1,30 @@
 """Change elevations so that water finds its way."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
-import numpy as np
-
-from xdrain._algorithms.depressions import breach
+from xdrain._algorithms.depressions.breach import Breach
 from xdrain._algorithms.depressions.epsilon import Steps, Tilt
 from xdrain._algorithms.depressions.fill import Depth, Fill
-from xdrain._algorithms.depressions.waters import Sea
+from xdrain._algorithms.depressions.sea import MaskSea
 from xdrain._algorithms.directions.flats import D8
 from xdrain._algorithms.tiles.decoding import Heights, as_integers
+from xdrain._calls.public import public
+from xdrain._calls.steps import directions_of, filled, keeps_storage
 from xdrain._geo import features
 from xdrain._geo.features import Points
 from xdrain._geo.grid import Raster
-from xdrain._graph.engine import Cells, Output
-from xdrain._xarray import metadata as meta
-from xdrain._xarray.job import Job, Other
-from xdrain._xarray.lineage import recorded
+from xdrain._xarray import read
+from xdrain._xarray.inputs import Other
+from xdrain._xarray.metadata import nodata, products, tags, units
 from xdrain._xarray.options import Keywords, check_number
+from xdrain._xarray.plan import Plan
+from xdrain._xarray.results import deliver, deliver_elevation
 
 MAX_DISTANCE = 500
 
 
-@recorded
+@public
 def fill_depressions(
     dem: Raster, epsilon: float = 0.0, sinks: Other = None, **options: Unpack[Keywords]
 ) -> Raster:
@@ -54,17 +55,18 @@ def fill_depressions(
            [5, 5, 5]])
     """
     check_number("epsilon", epsilon, least=0)
-    job = Job(dem, options, "elevation", sinks=sinks)
-    elevation, surface, as_stored = filled(job, surface=epsilon > 0)
+    plan = Plan.of(dem, options, "elevation", sinks=sinks)
     if not epsilon:
-        return job.elevation(elevation, "filled", as_stored)
-    codes = d8(job, surface)
-    steps = job.sweep("steps", Steps(), codes, dtype=np.int64)
-    tilted = job.sweep("tilt", Tilt(float(epsilon)), codes, surface, steps, dtype=np.float64)
-    return job.elevation(tilted, "filled")
+        (elevation,) = filled(plan, ["elevation"], voids_drain=True)
+        return deliver_elevation(dem, plan, elevation, "filled", keeps_storage(plan))
+    (surface,) = filled(plan, ["surface"], voids_drain=True)
+    codes = directions_of(plan, surface, D8())
+    steps = plan.engine.sweep(Steps(), codes=codes)
+    tilted = plan.engine.sweep(Tilt(float(epsilon)), codes=codes, z=surface, steps=steps)
+    return deliver_elevation(dem, plan, tilted, "filled")
 
 
-@recorded
+@public
 def breach_depressions(
     dem: Raster, max_distance: int = 50, sinks: Other = None, **options: Unpack[Keywords]
 ) -> Raster:
@@ -91,24 +93,22 @@ def breach_depressions(
     array([9, 2, 2, 1])
     """
     check_number("max_distance", max_distance, least=1, whole=True)
-    job = Job(dem, options, "elevation", sinks=sinks)
-    reach = min(int(max_distance), max(job.grid.shape))
+    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    reach = min(int(max_distance), max(plan.grid.shape))
     if reach > MAX_DISTANCE:
         raise ValueError(f"max_distance is in cells, and at most {MAX_DISTANCE}")
-    z, mask = job.heights(), job.mask("sinks")
-    floors = job.sweep("floors", D8(), z, mask, None, dtype=np.uint8, halo=D8.halo)
-    cut = partial(breach.cut, reach)
-    z = job.engine.map("breach", cut, z, floors, mask, dtype=z.dtype, halo=breach.halo_for(reach))
-    fill = Fill(Heights.trusted())
-    (z,) = job.engine.sweep("fill", fill, z, mask, None, outputs=[Output(z.dtype, fill.elevation)])
-    storage, dtype = job.reader().storage, job.main.dtype.newbyteorder("=")
-    if as_stored := dtype.kind != "f" and not storage.packed:
-        restore = partial(as_integers, dtype, next(iter(storage.markers), 0))
-        z = job.engine.map("integers", restore, z, dtype=dtype)
-    return job.elevation(z, "breached", as_stored)
+    engine, z, mask = plan.engine, read.heights(plan), read.sinks(plan)
+    codes = engine.sweep(D8(), z=z, sinks=mask)
+    z = engine.local(Breach(reach), z=z, codes=codes, sinks=mask)
+    z = engine.sweep(Fill(Heights.trusted()), stored=z, sinks=mask)
+    dtype = plan.main.dtype.newbyteorder("=")
+    if as_stored := dtype.kind != "f" and keeps_storage(plan):
+        marker = next(iter(nodata.storage_of(plan.main).markers), 0)
+        z = engine.map("integers", partial(as_integers, dtype, marker), z, dtype=dtype)
+    return deliver_elevation(dem, plan, z, "breached", as_stored)
 
 
-@recorded
+@public
 def mask_sea(
     dem: Raster, level: float = 0.0, seeds: "Points | None" = None, **options: Unpack[Keywords]
 ) -> Raster:
@@ -136,17 +136,17 @@ def mask_sea(
     array([nan,  5., -3.,  5.])
     """
     check_number("level", level)
-    job = Job(dem, options, "elevation")
-    z, cells = job.heights(), None
+    plan = Plan.of(dem, options, "elevation")
+    z, cells, seed_tags = read.heights(plan), None, {}
     if seeds is not None:
-        cells = features.numbered_cells(features.cells_under(seeds, job.grid, "seed"))
+        cells = features.numbered_cells(features.cells_under(seeds, plan.grid, "seed"))
         # `route` must not take an inland sea for a void.
-        job.main = meta.with_sea_seeds(job.main, features.coordinates(seeds, job.grid, "seed"))
-    sea = Sea(edge_drains=seeds is None, level=float(level))
-    return job.elevation(job.sweep("sea", sea, z, None, cells, dtype=z.dtype), "masked")
+        seed_tags = tags.sea_seed_tags(plan.main, features.coordinates(seeds, plan.grid, "seed"))
+    land = plan.engine.sweep(MaskSea(float(level)), z=z, seeds=cells)
+    return deliver_elevation(dem, plan, land, "masked", False, **seed_tags)
 
 
-@recorded
+@public
 def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keywords]) -> Raster:
     """Return how far `fill_depressions` raises each cell, as floats in the heights' unit.
 
@@ -165,36 +165,15 @@ def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keyw
     >>> float(dem.hydro.depression_depth()[1, 1])
     2.0
     """
-    job = Job(dem, options, "elevation", sinks=sinks)
-    steps = [step for step in meta.conditioning_of(job.main) if step != "masked"]
+    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    steps = [step for step in tags.conditioning_of(plan.main) if step != "masked"]
     if steps[-1:] in (["filled"], ["breached"]):
         raise ValueError(
             "this surface is already filled, so every depth would be 0. Use the original DEM or, "
-            f"if you changed the heights since, delete attrs[{meta.CONDITIONING!r}]"
+            f"if you changed the heights since, delete attrs[{tags.CONDITIONING!r}]"
         )
-    read = job.reader()
-    dtype = read.storage.dtype(job.main.dtype)
-    depth = job.sweep("depth", Depth(read), job.stored(), job.mask("sinks"), None, dtype=dtype)
-    return job.result(depth, meta.DEPTH, units=meta.height_unit_name(job.main, job.grid))
-
-
-def filled(job: Job, voids_drain: bool = True, surface: bool = False) -> tuple[Cells, Cells, bool]:
-    """Return the elevation, the floats that water flows over, and if the first is as stored."""
-    read = job.reader()
-    as_stored = not read.storage.packed
-    cells = job.stored() if as_stored else job.heights()
-    fill = Fill(read if as_stored else Heights.trusted(), nodata_drains=voids_drain)
-    outputs = [Output(cells.dtype, fill.elevation)]
-    if surface:
-        outputs.append(Output(fill.heights.storage.dtype(cells.dtype), fill.surface))
-    seas = None
-    if not voids_drain and (seeds := meta.sea_seeds_of(job.main)):
-        seas = features.numbered_cells(features.cells_under(seeds, job.grid, "seed", strict=False))
-    results = job.engine.sweep("fill", fill, cells, job.mask("sinks"), seas, outputs=outputs)
-    return results[0], results[-1], as_stored
-
-
-def d8(job: Job, z: Cells, method: D8 | None = None, dtype: Any = np.uint8) -> Cells:
-    """Return the directions of float heights, by D8 or by a method that extends it."""
-    inputs = z, job.mask("sinks"), job.cell_sizes(D8.halo, shape_only=True)
-    return job.sweep("directions", method or D8(), *inputs, dtype=dtype, halo=D8.halo)
+    sweep = Depth(read.height_decoder(plan))
+    depth = plan.engine.sweep(sweep, stored=read.stored(plan), sinks=read.sinks(plan))
+    return deliver(
+        dem, plan, depth, products.DEPTH, units=units.height_unit_name(*plan.inputs["main"])
+    )

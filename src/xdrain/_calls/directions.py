@@ -1,25 +1,28 @@
 """Exchange flow directions with other tools."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Literal, TypeAlias, Unpack
 
 import numpy as np
 
-from xdrain._algorithms.directions.encodings import Encoding
+from xdrain._algorithms.directions.encodings import Encoding, Export
 from xdrain._algorithms.flow.spreading import read_angles
+from xdrain._calls.public import public
 from xdrain._geo.grid import Raster
-from xdrain._xarray import metadata as meta
-from xdrain._xarray.job import Job
-from xdrain._xarray.lineage import recorded
+from xdrain._xarray import read
+from xdrain._xarray.metadata import nodata, products, tags
 from xdrain._xarray.options import Keywords
+from xdrain._xarray.plan import Plan
+from xdrain._xarray.results import deliver
 
 Codes: TypeAlias = (
     Literal["esri", "taudem", "grass", "whitebox", "ldd", "saga", "richdem"] | Mapping[str, int]
 )
 
 
-@recorded
+@public
 def as_flow_direction(
     codes: Raster, encoding: Codes | Literal["dinf"], **options: Unpack[Keywords]
 ) -> Raster:
@@ -43,23 +46,26 @@ def as_flow_direction(
     array([[1, 1, 0]], dtype=uint8)
     """
     scheme = None if encoding == "dinf" else Encoding.of(encoding)
-    job = Job(codes, options, meta.FOREIGN_CODES, "flow_direction", "any")
-    routing = "d8" if scheme else "dinf"
-    if meta.product_of(job.main) == meta.DIRECTIONS.name:
-        routing = job.routing
+    plan = Plan.of(codes, options, products.FOREIGN_CODES.name, "flow_direction", "any")
+    routing, product = "d8" if scheme else "dinf", tags.product_of(plan.main)
+    if product is products.DIRECTIONS:
+        routing = read.routing(plan)
         if encoding != {"d8": "esri", "rho8": "esri", "dinf": "dinf"}.get(routing):
             raise ValueError("these are xdrain's own directions: use them as they are")
     if scheme is None:
-        read = partial(read_angles, meta.storage_of(job.main))
+        decode = partial(read_angles, nodata.storage_of(plan.main))
     else:
-        read = partial(scheme.decode, meta.storage_of_codes(job.main, scheme.codes))
-    cells = job.engine.map("import", read, job.stored(), dtype=np.uint8 if scheme else np.float32)
-    if job.dataset is not None and meta.product_of(job.main) is None:
-        job.dataset = job.dataset.assign({job.main.name: meta.as_foreign_codes(job.main)})
-    return job.result(cells, meta.DIRECTIONS, **meta.direction_tags(job.grid, routing))
+        decode = partial(scheme.decode, nodata.storage_of_codes(plan.main, scheme.codes))
+    dtype = np.uint8 if scheme else np.float32
+    cells = plan.engine.map("import", decode, read.stored(plan), dtype=dtype)
+    if plan.inputs.dataset is not None and product is None:  # So no call takes them for heights.
+        tagged = plan.inputs.dataset.assign({plan.main.name: tags.as_foreign_codes(plan.main)})
+        plan = replace(plan, inputs=replace(plan.inputs, dataset=tagged))
+    routed = tags.direction_tags(plan.grid, routing)
+    return deliver(codes, plan, cells, products.DIRECTIONS, None, **routed)
 
 
-@recorded
+@public
 def to_encoding(directions: Raster, encoding: Codes, **options: Unpack[Keywords]) -> Raster:
     """Export directions in another tool's codes.
 
@@ -82,9 +88,10 @@ def to_encoding(directions: Raster, encoding: Codes, **options: Unpack[Keywords]
     array([[6, 6, 5]], dtype=uint8)
     """
     scheme = Encoding.of(encoding)
-    job = Job(directions, options, "flow_direction")
-    cells = job.engine.map("export", scheme.encode, job.codes(), dtype=scheme.dtype, halo=1)
     tool = scheme.name if isinstance(encoding, str) else "custom"
-    job.name = f"flow_direction_{tool}" if job.name is None else job.name
-    product = meta.Product(meta.FOREIGN_CODES, f"flow direction ({tool})", nodata=scheme.nodata)
-    return job.result(cells, product)
+    if options.get("name") is None:
+        options["name"] = f"flow_direction_{tool}"
+    plan = Plan.of(directions, options, "flow_direction")
+    cells = plan.engine.local(Export(scheme), codes=read.codes(plan))
+    product = replace(products.FOREIGN_CODES, nodata=scheme.nodata)
+    return deliver(directions, plan, cells, product, long_name=f"flow direction ({tool})")

@@ -1,11 +1,12 @@
 """Say what a lazy result will need, before any work."""
 
+import math
 from dataclasses import dataclass
 
 import xarray as xr
 from dask.utils import format_bytes
 
-from xdrain._graph.costs import costs_of
+from xdrain._graph.layers import Ancestry
 from xdrain._graph.running import thread_count
 from xdrain._xarray import variables
 
@@ -13,7 +14,7 @@ from xdrain._xarray import variables
 _WRITING_COPIES = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Estimate:
     """Upper bounds, in bytes. Memory is in addition to that of Python and its libraries."""
 
@@ -31,7 +32,7 @@ class Estimate:
     def memory(self) -> int:
         return self.threads * self.memory_per_thread + self.shared_memory
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(
             [
                 f"tiles    {self.tiles:,}",
@@ -61,8 +62,8 @@ def estimate(data: xr.DataArray | xr.Dataset) -> Estimate:
     """
     dataset = variables.as_dataset(data)
     lazy = [var.data for var in dataset.data_vars.values() if var.chunks is not None]
-    costs = costs_of(lazy)
-    largest_chunk = max((array.blocks[(0,) * array.ndim].nbytes for array in lazy), default=0)
+    costs = Ancestry(lazy).costs()
+    largest_chunk = max((math.prod(one.chunksize) * one.itemsize for one in lazy), default=0)
     return Estimate(
         tiles=max([0, *(array.npartitions for array in lazy), *(cost.tiles for cost in costs)]),
         threads=thread_count(),

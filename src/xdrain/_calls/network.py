@@ -1,7 +1,7 @@
 """Rasters that follow flow paths: basins, links, orders, lengths and heights above streams."""
 
 import math
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 import xarray as xr
@@ -15,24 +15,22 @@ from xdrain._algorithms.flow.from_downstream import (
     Watershed,
 )
 from xdrain._algorithms.flow.from_upstream import LongestPath, Shreve
-from xdrain._algorithms.flow.paths import AlongPaths, quantum
+from xdrain._algorithms.flow.paths import quantum
 from xdrain._algorithms.flow.strahler import Strahler
+from xdrain._algorithms.tiles.box import Array
+from xdrain._calls.public import public
 from xdrain._geo import features
 from xdrain._geo.features import Points
 from xdrain._geo.grid import Raster
-from xdrain._graph.engine import Cells
-from xdrain._xarray import metadata as meta
-from xdrain._xarray.job import ABSENT, Job, Other
-from xdrain._xarray.lineage import recorded
+from xdrain._xarray import read
+from xdrain._xarray.inputs import ABSENT, Other
+from xdrain._xarray.metadata import products, tags, units
 from xdrain._xarray.options import Keywords, check_choice
+from xdrain._xarray.plan import Plan
+from xdrain._xarray.results import deliver
 
 
-def _along(job: Job, operation: AlongPaths, *inputs: Any, dtype: Any = np.int64) -> Cells:
-    label = type(operation).__name__.lower()
-    return job.sweep(label, operation, *inputs, dtype=dtype, halo=operation.halo)
-
-
-@recorded
+@public
 def basins(directions: Raster, **options: Unpack[Keywords]) -> Raster:
     """Label each cell by where its path ends: 1 + that cell's row-major index, north-up.
 
@@ -48,11 +46,12 @@ def basins(directions: Raster, **options: Unpack[Keywords]) -> Raster:
     >>> xr.DataArray([[1, 3, 4, 1]], dims=("y", "x")).hydro.flow_direction().hydro.basins().values
     array([[1, 1, 4, 4]])
     """
-    job = Job(directions, options, "flow_direction")
-    return job.result(_along(job, Basins(), job.codes()), meta.BASINS)
+    plan = Plan.of(directions, options, "flow_direction")
+    cells = plan.engine.sweep(Basins(), codes=read.codes(plan))
+    return deliver(directions, plan, cells, products.BASINS)
 
 
-@recorded
+@public
 def watershed(directions: Raster, outlets: "Points | Other", **options: Unpack[Keywords]) -> Raster:
     """Label each cell by the first outlet on its path, or 0.
 
@@ -76,22 +75,29 @@ def watershed(directions: Raster, outlets: "Points | Other", **options: Unpack[K
     is_raster = isinstance(outlets, xr.DataArray | str) or (
         isinstance(outlets, np.ndarray) and outlets.ndim > 1 and outlets.shape[-1] != 2
     )
-    job = Job(directions, options, "flow_direction", outlets=outlets if is_raster else ABSENT)
+    plan = Plan.of(directions, options, "flow_direction", outlets=outlets if is_raster else ABSENT)
     if is_raster:
-        cells = _along(job, Watershed(), job.codes(), job.labels("outlets"))
+        sweep, given = Watershed(), read.labels(plan, "outlets")
+        cells = plan.engine.sweep(sweep, codes=read.codes(plan), outlets=given)
     else:
-        ids = features.cells_under(outlets, job.grid, "outlet")
-        _, first, where = np.unique(ids, return_index=True, return_inverse=True)
-        for i in np.flatnonzero(first[where] != np.arange(ids.size))[:1]:
+        ids = features.cells_under(outlets, plan.grid, "outlet")
+        _require_distinct(ids)
+        numbered = features.numbered_cells(ids)
+        cells = plan.engine.sweep(PointWatershed(), codes=read.codes(plan), outlets=numbered)
+    return deliver(directions, plan, cells, products.WATERSHED)
+
+
+def _require_distinct(outlet_ids: Array) -> None:
+    numbers: dict[int, int] = {}
+    for number, cell in enumerate(outlet_ids.tolist(), 1):
+        if numbers.setdefault(cell, number) != number:
             raise ValueError(
-                f"outlets {first[where[i]] + 1} and {i + 1} lie in the same cell, "
+                f"outlets {numbers[cell]} and {number} lie in the same cell, "
                 "so one would have no watershed. Drop or move one"
             )
-        cells = _along(job, PointWatershed(), job.codes(), features.numbered_cells(ids))
-    return job.result(cells, meta.WATERSHED)
 
 
-@recorded
+@public
 def stream_links(directions: Raster, streams: Other = None, **options: Unpack[Keywords]) -> Raster:
     """Label each link: from a source or a junction down to the cell before the next junction.
 
@@ -112,11 +118,12 @@ def stream_links(directions: Raster, streams: Other = None, **options: Unpack[Ke
     >>> net.hydro.stream_links().stream_links.values
     array([[0, 3, 3]])
     """
-    job = Job(directions, options, "flow_direction", streams=streams)
-    return job.result(_along(job, StreamLinks(), job.stream_codes()), meta.LINKS)
+    plan = Plan.of(directions, options, "flow_direction", streams=streams)
+    cells = plan.engine.sweep(StreamLinks(), codes=read.stream_codes(plan))
+    return deliver(directions, plan, cells, products.LINKS)
 
 
-@recorded
+@public
 def stream_order(
     directions: Raster,
     streams: Other = None,
@@ -144,13 +151,14 @@ def stream_order(
     array([[1, 2, 1]], dtype=uint8)
     """
     check_choice("method", method, ("strahler", "shreve"))
-    job = Job(directions, options, "flow_direction", streams=streams)
-    operation, dtype = (Strahler(), np.uint8) if method == "strahler" else (Shreve(), np.int64)
-    cells = _along(job, operation, job.stream_codes(), dtype=dtype)
-    return job.result(cells, meta.ORDER, long_name=f"{method.title()} stream order")
+    plan = Plan.of(directions, options, "flow_direction", streams=streams)
+    sweep = Strahler() if method == "strahler" else Shreve()
+    cells = plan.engine.sweep(sweep, codes=read.stream_codes(plan))
+    long_name = f"{method.title()} stream order"
+    return deliver(directions, plan, cells, products.ORDER, long_name=long_name)
 
 
-@recorded
+@public
 def hand(
     directions: Raster, elevation: Other = None, streams: Other = None, **options: Unpack[Keywords]
 ) -> Raster:
@@ -176,19 +184,19 @@ def hand(
     >>> net.hydro.hand().hand.values
     array([[8., 3., 0.]])
     """
-    job = Job(directions, options, "flow_direction", elevation=elevation, streams=streams)
-    heights, _ = job.array("elevation"), job.array("streams")
-    if elevation is None and "burned" in meta.conditioning_of(heights):
+    plan = Plan.of(directions, options, "flow_direction", elevation=elevation, streams=streams)
+    heights = plan.inputs["elevation"]
+    if elevation is None and "burned" in tags.conditioning_of(heights.array):
         raise ValueError(
             "the Dataset's elevation is burned, which would add the burn to every height. "
             "Pass the original DEM as elevation=, or this one if that is what you mean"
         )
-    z = job.heights("elevation")
-    cells = _along(job, Hand(), job.codes(), z, job.mask("streams"), dtype=z.dtype)
-    return job.result(cells, meta.HAND, units=meta.height_unit_name(*job.inputs["elevation"]))
+    z, drainage = read.heights(plan, "elevation"), read.mask(plan, "streams")
+    cells = plan.engine.sweep(Hand(), codes=read.codes(plan), z=z, streams=drainage)
+    return deliver(directions, plan, cells, products.HAND, units=units.height_unit_name(*heights))
 
 
-@recorded
+@public
 def flow_length(
     directions: Raster,
     direction: Literal["downstream", "upstream"] = "downstream",
@@ -213,9 +221,9 @@ def flow_length(
     array([[60., 30.,  0.]])
     """
     check_choice("direction", direction, ("downstream", "upstream"))
-    job = Job(directions, options, "flow_direction")
-    sizes = job.grid.cell_sizes
-    unit = quantum(np.hypot(sizes.dx, sizes.dy).max(), math.prod(job.grid.shape))
-    operation = LengthDown(unit) if direction == "downstream" else LongestPath(unit)
-    cells = _along(job, operation, job.codes(), job.cell_sizes(operation.halo), dtype=np.float64)
-    return job.result(cells, meta.LENGTH, long_name=f"flow length {direction}")
+    plan = Plan.of(directions, options, "flow_direction")
+    sizes = plan.grid.cell_sizes
+    unit = quantum(np.hypot(sizes.dx, sizes.dy).max(), math.prod(plan.grid.shape))
+    sweep = LengthDown(unit) if direction == "downstream" else LongestPath(unit)
+    cells = plan.engine.sweep(sweep, codes=read.codes(plan), sizes=plan.cell_sizes(sweep.halo))
+    return deliver(directions, plan, cells, products.LENGTH, long_name=f"flow length {direction}")

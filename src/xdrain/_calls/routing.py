@@ -1,30 +1,40 @@
 """Find where water goes, and how much of it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack
 
 import numpy as np
 import xarray as xr
 
-from xdrain._algorithms.directions.divergent import SHARES, DInfinity, Multiple
-from xdrain._algorithms.directions.flats import D8
-from xdrain._algorithms.flow.exact_sums import RowAreas, Sum, bound_of, weights_of, with_bound
-from xdrain._algorithms.flow.from_upstream import Count, EqualAreas
-from xdrain._algorithms.flow.spreading import spread
+from xdrain._algorithms.directions.divergent import DInfinity, Multiple
+from xdrain._algorithms.directions.flats import D8, FlatDrainage
+from xdrain._algorithms.flow.exact_sums import WeightedSum
+from xdrain._algorithms.flow.from_upstream import Count
 from xdrain._algorithms.terrain.stencils import Stencil, wetness
 from xdrain._algorithms.tiles.decoding import Storage, at_least
-from xdrain._algorithms.tiles.extremes import WithRange
-from xdrain._calls.conditioning import d8, filled
-from xdrain._calls.terrain import z_factor_of
+from xdrain._algorithms.tiles.reductions import Extremes
+from xdrain._calls.public import public
+from xdrain._calls.steps import (
+    directions_of,
+    filled,
+    keeps_storage,
+    spread,
+    upstream_areas,
+    z_factor_of,
+)
 from xdrain._geo.grid import Raster
-from xdrain._graph.engine import Cells, Output, whole
-from xdrain._xarray import metadata as meta
-from xdrain._xarray.job import ABSENT, Job, Other, fits_in_memory
-from xdrain._xarray.lineage import recorded
+from xdrain._graph.layout import Cells
+from xdrain._xarray import read
+from xdrain._xarray.inputs import ABSENT, Other
+from xdrain._xarray.metadata import nodata, products, tags, units
+from xdrain._xarray.metadata.describing import describe, describe_elevation
 from xdrain._xarray.options import Keywords, Reading, check_choice, check_number
+from xdrain._xarray.plan import Plan
+from xdrain._xarray.results import deliver, deliver_dataset
 
 
-@recorded
+@public
 def route(
     dem: Raster,
     threshold: float | None = None,
@@ -65,28 +75,28 @@ def route(
     check_choice("voids", voids, ("cross", "drain"))
     if threshold is not None:
         check_number("threshold", threshold, above=0)
-    job = Job(dem, options, "elevation", sinks=sinks)
-    if job.name is not None:
+    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    if plan.name is not None:
         raise ValueError("route gives several variables, so it takes no name=: rename them after")
-    tags = meta.direction_tags(job.grid, "d8")
-    job.cell_sizes(shape_only=True)  # A grid without distances is refused before any work.
-    heights, surface, as_stored = filled(job, voids == "drain", surface=True)
-    codes = d8(job, surface)
-    del surface
-    counts = _counts(job, codes)
+    plan.cell_sizes(shape_only=True)  # A grid without distances is refused before any work.
+    heights, surface = filled(plan, ["elevation", "surface"], voids_drain=voids == "drain")
+    codes = directions_of(plan, surface, D8())
+    del surface  # In memory, it is as large as the DEM.
+    counts = plan.engine.sweep(Count(), codes=codes)
 
-    elevation = meta.describe_elevation(job.wrap(heights), job.main, "filled", as_stored)
-    results = [elevation.rename(meta.ELEVATION.name)]
-    chain = [(codes, meta.DIRECTIONS, tags), (counts, meta.ACCUMULATION, {})]
+    routed = tags.direction_tags(plan.grid, "d8")
+    results = [
+        describe_elevation(plan.array(heights), plan.main, "filled", keeps_storage(plan)),
+        describe(plan.array(codes), products.DIRECTIONS, [products.ELEVATION.name], **routed),
+        describe(plan.array(counts), products.ACCUMULATION, [products.DIRECTIONS.name]),
+    ]
     if threshold is not None:
-        chain.append((_streams(job, counts, Storage(), threshold), meta.STREAMS, {}))
-    for cells, product, attrs in chain:
-        result = meta.describe(job.wrap(cells), product, [results[-1].name], **attrs)
-        results.append(result.rename(product.name))
-    return job.collect(*results, replacing=job.main.name)
+        cells = _streams(plan, counts, Storage(), threshold)
+        results.append(describe(plan.array(cells), products.STREAMS, [products.ACCUMULATION.name]))
+    return deliver_dataset(plan, results, replacing=plan.main.name)
 
 
-@recorded
+@public
 def flow_direction(
     dem: Raster,
     method: Literal["d8", "rho8", "dinf", "mfd"] = "d8",
@@ -129,20 +139,20 @@ def flow_direction(
     check_number("exponent", exponent, above=0)
     if exponent != 1 and method != "mfd":
         raise ValueError(f'exponent belongs to method="mfd", not {method!r}')
-    algorithm, dtype = {
-        "d8": (D8(), np.uint8),
-        "rho8": (D8(int(seed)), np.uint8),
-        "dinf": (DInfinity(), np.float32),
-        "mfd": (Multiple(exponent=float(exponent)), SHARES),
-    }[method]
-    job = Job(dem, options, "elevation", sinks=sinks)
-    cells = d8(job, job.heights(), algorithm, dtype)
-    if method == "mfd":
-        cells = job.with_channels(cells, meta.NEIGHBOUR, np.float32)
-    return job.result(cells, meta.DIRECTIONS, **meta.direction_tags(job.grid, method))
+    methods: dict[str, FlatDrainage[Any]] = {
+        "d8": D8(),
+        "rho8": D8(int(seed)),
+        "dinf": DInfinity(),
+        "mfd": Multiple(float(exponent)),
+    }
+    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    cells = directions_of(plan, read.heights(plan), methods[method])
+    channels = tags.NEIGHBOUR if method == "mfd" else None
+    routed = tags.direction_tags(plan.grid, method)
+    return deliver(dem, plan, cells, products.DIRECTIONS, channels, **routed)
 
 
-@recorded
+@public
 def flow_accumulation(
     directions: Raster, weights: Other = None, skipna: bool = False, **options: Unpack[Keywords]
 ) -> Raster:
@@ -170,40 +180,28 @@ def flow_accumulation(
     >>> directions.hydro.flow_accumulation().values
     array([[1, 2, 3]])
     """
-    job = Job(directions, options, "flow_direction", weights=ABSENT if weights is None else weights)
-    divergent = job.routing in meta.DIVERGENT
-    if weights is None:
-        counts = _spread(job, 1.0) if divergent else _counts(job, job.codes())
-        return job.result(counts, meta.ACCUMULATION)
-    sums = _spread(job, None, bool(skipna)) if divergent else _sums(job, bool(skipna))
-    return job.result(sums, meta.WEIGHTED, units=job.array("weights").attrs.get("units"))
-
-
-def _sums(job: Job, skipna: bool) -> Cells:
-    codes, values = job.codes(), job.values("weights")
-    outputs = [Output(values.dtype, weights_of), Output(np.float64, bound_of)]
-    values, bound = job.engine.sweep("largest", WithRange(with_bound), values, outputs=outputs)
-    return job.sweep("sum", Sum(skipna), codes, values, bound, dtype=np.float64)
-
-
-def _spread(job: Job, weights: Any, skipna: bool = False) -> Cells:
-    """Accumulate along divergent directions: these ``weights`` or, for None, the job's."""
-    forced = job.settings.engine == "tiled"
-    if forced or not fits_in_memory(job.grid.y.size * job.grid.x.size, 2):
-        cause = 'engine="tiled" was asked for' if forced else "this one does not fit"
-        raise ValueError(
-            f"{job.routing!r} directions accumulate only with the whole raster in memory, and "
-            f'{cause}. D8 and rho8 accumulate at any size: use flow_direction("d8") or "rho8"'
-        )
-    roles = [role for role in job.inputs if role == "main" or role.startswith("share")]
-    planes = [job.stored(role) for role in roles] + (
-        [job.values("weights")] if weights is None else []
+    plan = Plan.of(
+        directions, options, "flow_direction", weights=ABSENT if weights is None else weights
     )
-    storage = meta.storage_of(job.main)
-    return whole("spread", partial(spread, storage, job.grid.proportions, weights, skipna), *planes)
+    if read.routing(plan) in tags.DIVERGENT:
+        cells = spread(plan, skipna=bool(skipna))
+    elif weights is None:
+        cells = plan.engine.sweep(Count(), codes=read.codes(plan))
+    else:
+        values = read.values(plan, "weights")
+        cells = plan.engine.sweep(
+            WeightedSum(bool(skipna)),
+            codes=read.codes(plan),
+            weights=values,
+            extremes=plan.engine.reduce(Extremes(), values=values),
+        )
+    if weights is None:
+        return deliver(directions, plan, cells, products.ACCUMULATION)
+    unit = units.units_of(plan.inputs["weights"].array)
+    return deliver(directions, plan, cells, products.WEIGHTED, units=unit)
 
 
-@recorded
+@public
 def upstream_area(directions: Raster, **options: Unpack[Keywords]) -> Raster:
     """Return the ground area, in square metres, that drains through each cell, itself included.
 
@@ -220,21 +218,11 @@ def upstream_area(directions: Raster, **options: Unpack[Keywords]) -> Raster:
     >>> dem.hydro.flow_direction().hydro.upstream_area().values
     array([[ 900., 1800., 2700.]])
     """
-    job = Job(directions, options, "flow_direction")
-    return job.result(areas(job), meta.AREA)
+    plan = Plan.of(directions, options, "flow_direction")
+    return deliver(directions, plan, upstream_areas(plan), products.AREA)
 
 
-def areas(job: Job) -> Cells:
-    area = job.grid.cell_sizes.area
-    if job.routing in meta.DIVERGENT:
-        return _spread(job, area[:, None])
-    if area.min() == area.max():
-        return job.sweep("area", EqualAreas(float(area[0])), job.codes(), dtype=np.float64)
-    inputs = job.codes(), job.cell_sizes()
-    return job.sweep("area", RowAreas(bound=float(area.max())), *inputs, dtype=np.float64)
-
-
-@recorded
+@public
 def twi(
     directions: Raster,
     elevation: Other = None,
@@ -267,17 +255,16 @@ def twi(
     array([[1., 2., 3.]], dtype=float32)
     """
     check_number("min_slope", min_slope, above=0)
-    job = Job(directions, options, "flow_direction", elevation=elevation)
-    z, sizes = job.heights("elevation"), job.cell_sizes()
-    stencil = Stencil("slope", z_factor=z_factor_of(job, z_factor, "elevation"))
-    slopes = job.engine.map("slope", stencil, z, sizes, dtype=np.float32, halo=1)
-    index = partial(wetness, float(min_slope))
-    return job.result(
-        job.engine.map("twi", index, areas(job), slopes, sizes, dtype=np.float32), meta.TWI
-    )
+    plan = Plan.of(directions, options, "flow_direction", elevation=elevation)
+    z = read.heights(plan, "elevation")
+    stencil = Stencil("slope", z_factor=z_factor_of(plan, z_factor, "elevation"))
+    slopes = plan.engine.local(stencil, z=z, sizes=plan.cell_sizes(stencil.halo))
+    inputs = upstream_areas(plan), slopes, plan.cell_sizes()
+    index = plan.engine.map("twi", partial(wetness, float(min_slope)), *inputs, dtype=np.float32)
+    return deliver(directions, plan, index, products.TWI)
 
 
-@recorded
+@public
 def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords]) -> Raster:
     """Mark with 1 the cells whose accumulation reaches a threshold, and all others with 0.
 
@@ -296,15 +283,16 @@ def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords])
     array([[0, 1, 1]], dtype=uint8)
     """
     check_number("threshold", threshold)
-    job = Job(accumulation, options, "flow_accumulation", "upstream_area", "weighted_accumulation")
-    job.require_accumulation()
-    cells = _streams(job, job.stored(), meta.storage_of(job.main), threshold)
-    return job.result(cells, meta.STREAMS)
+    plan = Plan.of(
+        accumulation, options, "flow_accumulation", "upstream_area", "weighted_accumulation"
+    )
+    read.require_accumulation(plan)
+    storage: Storage = nodata.storage_of(plan.main)
+    if tags.is_accumulation(plan.main):  # A cell counts itself, so 0 is where there is none.
+        storage = replace(storage, markers=(*storage.markers, plan.main.dtype.type(0)))
+    cells = _streams(plan, read.stored(plan), storage, threshold)
+    return deliver(accumulation, plan, cells, products.STREAMS)
 
 
-def _counts(job: Job, codes: Cells) -> Cells:
-    return job.sweep("accumulate", Count(), codes, dtype=np.int64)
-
-
-def _streams(job: Job, cells: Cells, storage: Storage, threshold: float) -> Cells:
-    return job.engine.map("streams", partial(at_least, storage, threshold), cells, dtype=np.uint8)
+def _streams(plan: Plan, cells: Cells, storage: Storage, threshold: float) -> Cells:
+    return plan.engine.map("streams", partial(at_least, storage, threshold), cells, dtype=np.uint8)

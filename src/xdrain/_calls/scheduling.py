@@ -3,14 +3,15 @@
 import xarray as xr
 
 from xdrain._geo.grid import Raster
-from xdrain._graph.arrays import delay
+from xdrain._graph.deferring import delayed_until
 
 
 def after(data: Raster, other: xr.DataArray | xr.Dataset) -> Raster:
     """Return ``data`` unchanged, but read each tile only once that tile of ``other`` is ready.
 
-    In ``filled - dem``, dask reads ``dem`` once and holds all of it until the fill is done.
-    ``filled - dem.hydro.after(filled)`` reads it a second time, tile by tile.
+    Most arithmetic on a DEM and its results needs no help. But dask holds all of ``dem`` in
+    ``filled - dem`` if it cannot read it inside the subtraction: after a slice, for example.
+    ``filled - dem.hydro.after(filled)`` reads it tile by tile in any case.
 
     Parameters
     ----------
@@ -50,5 +51,5 @@ def _after(variable: xr.Variable, other: xr.Variable) -> xr.Variable:
     axes = {variable.dims.index(dim): other.chunksizes[dim] for dim in shared}
     gate = other.isel({dim: 0 for dim in other.dims if dim not in shared}).transpose(*shared)
     index = tuple(slice(None) if dim in shared else None for dim in variable.dims)
-    cells = delay(variable.data.rechunk(axes, method="tasks"), gate.data[index])
+    cells = delayed_until(variable.data.rechunk(axes, method="tasks"), gate.data[index])
     return variable.copy(deep=False, data=cells)

@@ -7,19 +7,20 @@ import xarray as xr
 from affine import Affine
 
 from xdrain._algorithms.terrain.fractal import fractal
+from xdrain._calls.public import public
 from xdrain._geo.grid import georeferenced
 from xdrain._graph.arrays import generate
 from xdrain._graph.layout import PerTile
 from xdrain._graph.tiling import choose_tiles
-from xdrain._xarray import metadata as meta
-from xdrain._xarray.lineage import recorded
+from xdrain._xarray.metadata import products
+from xdrain._xarray.metadata.describing import describe
 from xdrain._xarray.options import check_number, check_pair, set_options
 
 _CRS = "EPSG:3035"
 _TRANSFORM = Affine(10, 0, 4_000_000, 0, -10, 3_500_000)
 
 
-@recorded
+@public
 def synthetic_dem(
     shape: int | tuple[int, int], seed: int = 0, *, tile_size: int | tuple[int, int] | None = None
 ) -> xr.DataArray:
@@ -48,4 +49,4 @@ def synthetic_dem(
     tiles = choose_tiles(size, None, settings.tile_size)
     source = PerTile(lambda box: partial(fractal, int(seed), box), int(seed))
     dem = georeferenced(generate("synthetic", source, tiles, np.float32), _TRANSFORM, _CRS)
-    return meta.describe(dem, meta.ELEVATION, units="m").rename(meta.ELEVATION.name)
+    return describe(dem, products.ELEVATION, units="m")

@@ -4,60 +4,46 @@ Slopes use each row's cell size on the ground. At the grid's edge and beside nod
 neighbours are continued from the others, so every valid cell gets a value.
 """
 
-import math
-import os
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
-import numpy as np
-
-from xdrain._algorithms.terrain import stencils as surface
+from xdrain._algorithms.terrain import stencils
 from xdrain._algorithms.terrain.stencils import Stencil
-from xdrain._algorithms.tiles.extremes import WithRange
+from xdrain._algorithms.tiles.reductions import Extremes
+from xdrain._calls.public import public
+from xdrain._calls.steps import z_factor_of
 from xdrain._geo.grid import Raster
-from xdrain._graph.engine import Cells
-from xdrain._plot.palettes import ramp_of
-from xdrain._xarray import metadata as meta
-from xdrain._xarray.job import Job
-from xdrain._xarray.lineage import recorded
+from xdrain._graph.layout import Cells
+from xdrain._plot.palettes import Colours, ramp_of
+from xdrain._xarray import read
+from xdrain._xarray.metadata import products, units
+from xdrain._xarray.metadata.products import Product
 from xdrain._xarray.options import Keywords, check_choice, check_number
+from xdrain._xarray.plan import Plan
+from xdrain._xarray.results import deliver
 
 MAX_RADIUS = 1000
 
 
-def _measured(job: Job, stencil: Stencil) -> Cells:
-    sizes = None if stencil.z_factor is None else job.cell_sizes()
-    return job.engine.stencil(
-        stencil.name, stencil, job.heights(), sizes, dtype=stencil.dtype, halo=stencil.radius
-    )
-
-
-def z_factor_of(job: Job, given: float | None, role: str = "main") -> float:
-    if given is not None:
-        check_number("z_factor", given, above=0)
-    factor = given or meta.height_unit(*job.inputs[role])
-    if factor is None:
-        raise ValueError(
-            f"the heights' unit {job.array(role).attrs['units']!r} is unknown. "
-            "Give z_factor, the metres in one unit"
-        )
-    return float(factor)
+def _measured(plan: Plan, stencil: Stencil) -> Cells:
+    sizes = None if stencil.z_factor is None else plan.cell_sizes(stencil.halo)
+    return plan.engine.local(stencil, z=read.heights(plan), sizes=sizes)
 
 
 def _sloping(
-    dem: Any, options: Any, product: meta.Product, stencil: Stencil, z_factor: float | None
-) -> Any:
-    job = Job(dem, options, "elevation")
-    return job.result(
-        _measured(job, replace(stencil, z_factor=z_factor_of(job, z_factor))), product
-    )
+    dem: Raster, options: Keywords, product: Product, stencil: Stencil, z_factor: float | None
+) -> Raster:
+    """Return a measure that sets heights against distances."""
+    plan = Plan.of(dem, options, "elevation")
+    cells = _measured(plan, replace(stencil, z_factor=z_factor_of(plan, z_factor)))
+    return deliver(dem, plan, cells, product)
 
 
-def _vertical(dem: Any, options: Any, product: meta.Product, stencil: Stencil) -> Any:
-    job = Job(dem, options, "elevation")
-    units = meta.height_unit_name(job.main, job.grid)
-    return job.result(_measured(job, stencil), product, units=units)
+def _vertical(dem: Raster, options: Keywords, product: Product, stencil: Stencil) -> Raster:
+    """Return a measure that is in the unit of the heights."""
+    plan = Plan.of(dem, options, "elevation")
+    unit = units.height_unit_name(*plan.inputs["main"])
+    return deliver(dem, plan, _measured(plan, stencil), product, units=unit)
 
 
 def _choice(name: str, value: str, choices: tuple[str, ...]) -> tuple[int]:
@@ -72,7 +58,7 @@ def _wide(name: str, radius: int, *arguments: int) -> Stencil:
     return Stencil(name, int(radius), arguments, whole_windows=False)
 
 
-@recorded
+@public
 def slope(dem: Raster, z_factor: float | None = None, **options: Unpack[Keywords]) -> Raster:
     """Return the slope in degrees, by Horn's method.
 
@@ -91,10 +77,10 @@ def slope(dem: Raster, z_factor: float | None = None, **options: Unpack[Keywords
     >>> xr.DataArray([[0, 1, 2]], dims=("y", "x")).hydro.slope().values.round(3)
     array([[45., 45., 45.]], dtype=float32)
     """
-    return _sloping(dem, options, meta.SLOPE, Stencil("slope"), z_factor)
+    return _sloping(dem, options, products.SLOPE, Stencil("slope"), z_factor)
 
 
-@recorded
+@public
 def aspect(dem: Raster, **options: Unpack[Keywords]) -> Raster:
     """Return the direction that the ground faces, in degrees clockwise from north.
 
@@ -112,10 +98,10 @@ def aspect(dem: Raster, **options: Unpack[Keywords]) -> Raster:
     >>> xr.DataArray([[0, 1, 2]], dims=("y", "x")).hydro.aspect().values
     array([[270., 270., 270.]], dtype=float32)
     """
-    return _sloping(dem, options, meta.ASPECT, Stencil("aspect"), 1)
+    return _sloping(dem, options, products.ASPECT, Stencil("aspect"), 1)
 
 
-@recorded
+@public
 def hillshade(
     dem: Raster,
     azimuth: float = 315,
@@ -145,13 +131,11 @@ def hillshade(
     check_number("altitude", altitude, least=0)
     if altitude > 90:
         raise ValueError(f"altitude must be at most 90 degrees, not {altitude}")
-    around, up = math.radians(azimuth), math.radians(altitude)
-    sun = math.sin(around) * math.cos(up), math.cos(around) * math.cos(up), math.sin(up)
-    stencil = Stencil("hillshade", arguments=(sun,), dtype=np.uint8)
-    return _sloping(dem, options, meta.HILLSHADE, stencil, z_factor)
+    stencil = Stencil.hillshade(azimuth, altitude)
+    return _sloping(dem, options, products.HILLSHADE, stencil, z_factor)
 
 
-@recorded
+@public
 def curvature(
     dem: Raster,
     kind: Literal["profile", "plan", "total"] = "total",
@@ -177,14 +161,14 @@ def curvature(
     >>> float(xr.DataArray([[0, 1, 0]], dims=("y", "x")).hydro.curvature()[0, 1])
     2.0
     """
-    job = Job(dem, options, "elevation")
-    factor = z_factor_of(job, z_factor)
+    plan = Plan.of(dem, options, "elevation")
+    factor = z_factor_of(plan, z_factor)
     arguments = *_choice("kind", kind, ("profile", "plan", "total")), 1 / factor
-    cells = _measured(job, Stencil("curvature", arguments=arguments, z_factor=factor))
-    return job.result(cells, meta.CURVATURE, long_name=f"{kind} curvature")
+    cells = _measured(plan, Stencil("curvature", arguments=arguments, z_factor=factor))
+    return deliver(dem, plan, cells, products.CURVATURE, long_name=f"{kind} curvature")
 
 
-@recorded
+@public
 def tpi(dem: Raster, radius: int = 1, **options: Unpack[Keywords]) -> Raster:
     """Return the topographic position index: the height above the mean of the cells around.
 
@@ -202,10 +186,10 @@ def tpi(dem: Raster, radius: int = 1, **options: Unpack[Keywords]) -> Raster:
     >>> float(xr.DataArray([[0, 3, 2]], dims=("y", "x")).hydro.tpi()[0, 1])
     2.0
     """
-    return _vertical(dem, options, meta.TPI, _wide("position", radius))
+    return _vertical(dem, options, products.TPI, _wide("position", radius))
 
 
-@recorded
+@public
 def tri(
     dem: Raster, method: Literal["riley", "wilson"] = "riley", **options: Unpack[Keywords]
 ) -> Raster:
@@ -226,10 +210,10 @@ def tri(
     2.0
     """
     stencil = Stencil("relief", arguments=_choice("method", method, ("riley", "wilson")))
-    return _vertical(dem, options, meta.TRI, stencil)
+    return _vertical(dem, options, products.TRI, stencil)
 
 
-@recorded
+@public
 def roughness(dem: Raster, **options: Unpack[Keywords]) -> Raster:
     """Return the range of heights in each cell's 3 x 3 window.
 
@@ -245,10 +229,12 @@ def roughness(dem: Raster, **options: Unpack[Keywords]) -> Raster:
     >>> float(xr.DataArray([[0, 3, 2]], dims=("y", "x")).hydro.roughness()[0, 1])
     3.0
     """
-    return _vertical(dem, options, meta.ROUGHNESS, Stencil("relief", arguments=(surface.RANGE,)))
+    return _vertical(
+        dem, options, products.ROUGHNESS, Stencil("relief", arguments=(stencils.RANGE,))
+    )
 
 
-@recorded
+@public
 def openness(
     dem: Raster,
     kind: Literal["positive", "negative"] = "positive",
@@ -279,11 +265,11 @@ def openness(
     array([[90., 90., 90.]], dtype=float32)
     """
     stencil = _wide("horizon", radius, *_choice("kind", kind, ("positive", "negative")))
-    product = replace(meta.OPENNESS, long_name=f"{kind} openness")
+    product = replace(products.OPENNESS, long_name=f"{kind} openness")
     return _sloping(dem, options, product, stencil, z_factor)
 
 
-@recorded
+@public
 def sky_view_factor(
     dem: Raster, radius: int = 10, z_factor: float | None = None, **options: Unpack[Keywords]
 ) -> Raster:
@@ -305,19 +291,14 @@ def sky_view_factor(
     >>> xr.DataArray([[5, 5]], dims=("y", "x")).hydro.sky_view_factor().values
     array([[1., 1.]], dtype=float32)
     """
-    stencil = _wide("horizon", radius, surface.SKY)
-    return _sloping(dem, options, meta.SKY_VIEW, stencil, z_factor)
+    stencil = _wide("horizon", radius, stencils.SKY)
+    return _sloping(dem, options, products.SKY_VIEW, stencil, z_factor)
 
 
-@recorded
+@public
 def color_relief(
     dem: Raster,
-    colors: str
-    | os.PathLike[str]
-    | Mapping[Any, Any]
-    | Sequence[Any]
-    | Callable[..., Any]
-    | None = None,
+    colors: Colours | None = None,
     **options: Unpack[Keywords],
 ) -> Raster:
     """Colour the heights. The result is uint8, with a new first dimension ``rgba``.
@@ -340,9 +321,9 @@ def color_relief(
     >>> dem.hydro.color_relief({0: "black", 100: (200, 100, 0)}).values[:, 0, 1]
     array([100,  50,   0, 255], dtype=uint8)
     """
-    ramp, job = ramp_of(colors), Job(dem, options, "elevation")
-    if any(ramp.relative):
-        words = job.sweep("colour", WithRange(ramp.within), job.heights(), dtype=np.uint32)
-    else:
-        words = job.engine.map("colour", ramp, job.heights(), dtype=np.uint32)
-    return job.result(job.with_channels(words, "rgba", np.uint8), meta.COLOURS)
+    ramp, plan = ramp_of(colors), Plan.of(dem, options, "elevation")
+    z = read.heights(plan)
+    extremes = plan.engine.reduce(Extremes(), values=z) if any(ramp.relative) else None
+    return deliver(
+        dem, plan, plan.engine.local(ramp, z=z, extremes=extremes), products.COLOURS, "rgba"
+    )

@@ -3,30 +3,33 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import xarray as xr
-from affine import Affine
-from rasterio.features import shapes
 
 from xdrain._algorithms.flow.paths import quantum
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.vectors.reaches import reaches, stream_cells
-from xdrain._algorithms.vectors.snapping import Match, Searches, best_cells
-from xdrain._calls.routing import areas
+from xdrain._algorithms.vectors.reaches import FindStreamCells, reaches
+from xdrain._algorithms.vectors.snapping import Match, Searches, Snap
+from xdrain._calls.public import public
+from xdrain._calls.steps import upstream_areas
 from xdrain._extras import require
 from xdrain._geo import features
 from xdrain._geo.features import Points
+from xdrain._geo.outlines import Outlines, joined
 from xdrain._graph.layout import PerTile
-from xdrain._xarray import metadata as meta
-from xdrain._xarray.job import Job, Other
+from xdrain._xarray import read
+from xdrain._xarray.inputs import Other
+from xdrain._xarray.metadata import products, tags
 from xdrain._xarray.options import Reading, check_number
+from xdrain._xarray.plan import Plan
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 
+@public
 def stream_network(
     directions: xr.DataArray | xr.Dataset, streams: Other = None, **options: Unpack[Reading]
 ) -> "GeoDataFrame":
@@ -57,14 +60,16 @@ def stream_network(
     'LINESTRING (30 0, 60 0)'
     """
     shapely = require("shapely")
-    job = Job(directions, options, "flow_direction", streams=streams)
-    job.require_one_slice()
-    tiles = job.engine.collect("stream_cells", stream_cells, job.stream_codes(), areas(job))
-    columns, vertices, owners = reaches(Box.whole(*job.grid.shape), tiles, job.grid.cell_sizes)
+    plan = Plan.of(directions, options, "flow_direction", streams=streams)
+    plan.require_one_slice()
+    codes, area = read.stream_codes(plan), upstream_areas(plan)
+    tiles = plan.engine.reduce_now(FindStreamCells(), codes=codes, area=area)
+    columns, vertices, owners = reaches(Box.whole(*plan.grid.shape), tiles, plan.grid.cell_sizes)
     lines = shapely.linestrings(vertices, indices=owners) if owners.size else []
-    return features.frame(columns, lines, job.grid)
+    return features.frame(columns, lines, plan.grid)
 
 
+@public
 def polygons(labels: xr.DataArray | xr.Dataset, **options: Unpack[Reading]) -> "GeoDataFrame":
     """Return one valid polygon or multipolygon for each label but 0.
 
@@ -86,52 +91,18 @@ def polygons(labels: xr.DataArray | xr.Dataset, **options: Unpack[Reading]) -> "
        minx  miny  maxx  maxy
     0   0.0   0.0  20.0  10.0
     """
-    shapely = require("shapely")
-    job = Job(labels, options, "watershed", "basins", "stream_links", "any")
-    job.require_one_slice()
-    unit = quantum(job.grid.cell_sizes.area.max(), math.prod(job.grid.shape))
-    tiles = job.engine.collect("outline", partial(_outlines, unit), job.labels(), job.cell_sizes())
-    owners, parts, sizes = map(np.concatenate, zip(*tiles, strict=True))
-    order = np.argsort(owners, kind="stable")
-    found, first, counts = np.unique(owners[order], return_index=True, return_counts=True)
-    parts = parts[order]
-    whole = parts[first]
-    for i in np.flatnonzero(counts > 1):
-        # Corners are whole numbers here, so the union is exact, and `simplify` drops only the
-        # vertices that seams left on straight sides.
-        joined = shapely.union_all(parts[first[i] : first[i] + counts[i]])
-        whole[i] = shapely.simplify(shapely.normalize(joined), 0, preserve_topology=False)
-    columns = {"label": found, "area": np.add.reduceat(sizes[order], first) * unit}
-    return features.frame(columns, shapely.normalize(whole), job.grid)
-
-
-def _outlines(unit: float, box: Box, labels: Array, sizes: Any) -> tuple[Array, Array, Array]:
-    """Return a tile's labels, their shapes in columns and rows, and their areas in ``unit``."""
-    shapely = require("shapely")
-    changes = np.ones(labels.shape, bool)  # The starts of runs along rows: far fewer than cells.
-    changes[:, 1:] = labels[:, 1:] != labels[:, :-1]
-    starts = np.flatnonzero(changes)
-    lengths = np.diff(starts, append=labels.size)
-    found, number = np.unique(labels.flat[starts], return_inverse=True)
-    area = np.zeros(found.size, np.int64)
-    np.add.at(
-        area, number, lengths * np.round(sizes.area / unit).astype(np.int64)[starts // box.shape[1]]
+    require("shapely")
+    plan = Plan.of(labels, options, "watershed", "basins", "stream_links", "any")
+    plan.require_one_slice()
+    unit = quantum(plan.grid.cell_sizes.area.max(), math.prod(plan.grid.shape))
+    table = plan.engine.reduce_now(
+        Outlines(unit), labels=read.labels(plan), sizes=plan.cell_sizes()
     )
-    numbers = np.repeat(number.astype(np.int32), lengths).reshape(labels.shape)
-
-    pieces: list[list[Any]] = [[] for _ in found]
-    with features.GDAL_LOCK:
-        corner = Affine.translation(box.left, box.top)
-        for shape, i in shapes(numbers, labels != 0, connectivity=4, transform=corner):
-            shell, *holes = map(np.array, shape["coordinates"])
-            pieces[int(i)].append(shapely.Polygon(shell, holes))
-    used = np.flatnonzero(found)
-    joined = [
-        pieces[i][0] if len(pieces[i]) == 1 else shapely.MultiPolygon(pieces[i]) for i in used
-    ]
-    return found[used], shapely.make_valid(np.array(joined, object)), area[used]
+    columns = {"label": table.labels, "area": table.columns["area"] * unit}
+    return features.frame(columns, joined(table.columns["parts"]), plan.grid)
 
 
+@public
 def snap(
     accumulation: xr.DataArray | xr.Dataset,
     points: Points,
@@ -172,13 +143,15 @@ def snap(
     """
     shapely = require("shapely")
     check_number("distance", distance, least=0)
-    job = Job(accumulation, options, "upstream_area", "flow_accumulation", "weighted_accumulation")
-    job.require_accumulation()
-    job.require_one_slice()
-    grid, sizes = job.grid, job.grid.cell_sizes
+    plan = Plan.of(
+        accumulation, options, "upstream_area", "flow_accumulation", "weighted_accumulation"
+    )
+    read.require_accumulation(plan)
+    plan.require_one_slice()
+    grid, sizes = plan.grid, plan.grid.cell_sizes
     cols, rows = features.to_cells(features.coordinates(points, grid, "point"), grid).T
     own = np.clip(np.nan_to_num(rows), 0, grid.y.size - 1).astype(np.int64)
-    reported = _reported_areas(job, points, area, sizes.area[own])
+    reported = _reported_areas(plan, points, area, sizes.area[own])
     searches = Searches(np.arange(rows.size), cols, rows, sizes.dx[own], sizes.dy[own], reported)
     near = partial(searches.near, distance)
     if not near(Box.whole(*grid.shape)).number.size:
@@ -186,12 +159,14 @@ def snap(
             f"every point is off the grid, which has {features.extent(grid)}. "
             "Pairs are (x, y), in the raster's CRS"
         )
-    inputs = job.values(), PerTile(near, searches, distance)
-    tiles = job.engine.collect(
-        "snap", partial(best_cells, distance), *inputs, where=lambda box: near(box).number.size
+    matches = plan.engine.reduce_now(
+        Snap(distance),
+        lambda box: near(box).number.size > 0,
+        values=read.values(plan),
+        searches=PerTile(near, searches, distance),
     )
     best = np.full((rows.size, len(Match._fields)), np.nan)
-    for match in sorted((match for tile in tiles for match in tile), reverse=True):
+    for match in sorted(matches, reverse=True):
         best[match.number] = match
     _, moved, cell, value, _ = best.T
     found = ~np.isnan(cell)
@@ -201,7 +176,7 @@ def snap(
     return _with_columns(result, points) if features.is_features(points) else result
 
 
-def _with_columns(result: Any, points: Any) -> Any:
+def _with_columns(result: "GeoDataFrame", points: "GeoDataFrame") -> "GeoDataFrame":
     result.index = points.index
     theirs = [name for name in getattr(points, "columns", ()) if name != points.geometry.name]
     for i, name in enumerate(theirs):
@@ -210,19 +185,21 @@ def _with_columns(result: Any, points: Any) -> Any:
     return result
 
 
-def _reported_areas(job: Job, points: Any, area: Any, cell_areas: Array) -> Array:
+def _reported_areas(
+    plan: Plan, points: Points, area: str | float | Sequence[float] | None, cell_areas: Array
+) -> Array:
     if area is None:
         return np.full(cell_areas.size, np.nan)
-    if meta.product_of(job.main) == meta.ACCUMULATION.name:
+    if tags.product_of(plan.main) is products.ACCUMULATION:
         raise ValueError("area is in square metres, so snap to upstream_area(), not to counts")
-    if isinstance(area, str):
-        area = features.column(points, area)
+    given = features.column(points, area) if isinstance(area, str) else area
     try:
-        reported = np.broadcast_to(np.asarray(area, np.float64), cell_areas.shape)
+        reported = np.broadcast_to(np.asarray(given, np.float64), cell_areas.shape)
     except (TypeError, ValueError):
         raise ValueError(f"area must be {cell_areas.size} numbers, one for each point") from None
-    least = cell_areas / 2 if meta.product_of(job.main) == meta.AREA.name else 0
-    for i in np.flatnonzero(reported <= least)[:1]:
+    least = cell_areas / 2 if tags.product_of(plan.main) is products.AREA else 0
+    if (too_small := reported <= least).any():
+        i = too_small.argmax()
         raise ValueError(
             f"the area of point {i + 1}, {reported[i]:g}, is less than a cell's. "
             "Give square metres, or NaN where it is unknown"

@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -30,7 +29,7 @@ _METRES_IN = {
 }
 
 
-def metres_in(unit: Any) -> float | None:
+def metres_in(unit: object) -> float | None:
     """Return the length of a named unit, or None for an unknown one."""
     name = str(unit).lower().replace("_", " ").replace("-", " ").strip()
     for candidate in (name, name.partition(" ")[0]):  # Also "m a.s.l." and "feet NAVD88".

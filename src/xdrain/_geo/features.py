@@ -1,12 +1,12 @@
 """Bring points and other features onto a raster's grid, and geometries back from it."""
 
-import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.box import Array, Box, NumberedCells
 from xdrain._algorithms.vectors.rasterise import Shapes
 from xdrain._extras import require
 from xdrain._geo.grid import Grid
@@ -17,16 +17,13 @@ if TYPE_CHECKING:
 
 Points: TypeAlias = "Sequence[Sequence[float]] | Sequence[float] | GeoDataFrame"
 
-#: rasterio's `shapes` changes the process's warning filters as it runs.
-GDAL_LOCK = threading.Lock()
 
-
-def is_features(item: Any) -> bool:
+def is_features(item: object) -> "TypeGuard[GeoDataFrame]":
     """Tell whether this is a GeoDataFrame or a GeoSeries, without importing geopandas."""
     return hasattr(type(item), "geom_type") and hasattr(type(item), "to_crs")
 
 
-def in_crs_of(features: Any, grid: Grid, what: str) -> Any:
+def in_crs_of(features: "GeoDataFrame", grid: Grid, what: str) -> "GeoDataFrame":
     if features.crs is None and grid.crs is not None:
         raise ValueError(f"the {what}s have no CRS. Give them theirs with set_crs")
     if features.crs is not None and grid.crs is None:
@@ -40,16 +37,18 @@ def in_crs_of(features: Any, grid: Grid, what: str) -> Any:
     return features.to_crs(grid.crs)
 
 
-def coordinates(points: Any, grid: Grid, what: str) -> Array:
+def coordinates(points: Points, grid: Grid, what: str) -> Array:
     """Return the x and y of each point, in the raster's coordinates."""
     if is_features(points):
         shapes = in_crs_of(points, grid, what).geometry
-        for i in np.flatnonzero(shapes.is_empty | shapes.isna())[:1]:
+        if (lost := (shapes.is_empty | shapes.isna()).to_numpy()).any():
+            i = lost.argmax()
             raise ValueError(
                 f"{what} {i + 1} has no location. If snap found nothing for it, "
                 "drop it with points[points.found], or snap further"
             )
-        for i in np.flatnonzero(shapes.count_coordinates() != 1)[:1]:
+        if (extended := (shapes.count_coordinates() != 1).to_numpy()).any():
+            i = extended.argmax()
             raise ValueError(f"{what} {i + 1} is a {shapes.geom_type.iloc[i]}, not one point")
         xy = shapes.get_coordinates().to_numpy()
     else:
@@ -92,13 +91,14 @@ def extent(grid: Grid) -> str:
     return f"x from {left:.10g} to {right:.10g}, y from {bottom:.10g} to {top:.10g}"
 
 
-def cells_under(points: Any, grid: Grid, what: str, strict: bool = True) -> Array:
+def cells_under(points: Points, grid: Grid, what: str, strict: bool = True) -> Array:
     """Return the id of the cell that holds each point. If not ``strict``, skip those outside."""
     xy = coordinates(points, grid, what)
     cols, rows = to_cells(xy, grid).T
     height, width = grid.shape
     inside = (cols >= 0) & (cols <= width) & (rows >= 0) & (rows <= height)
-    for i in np.flatnonzero(~inside & strict)[:1]:
+    if strict and not inside.all():
+        i = inside.argmin()
         raise ValueError(
             f"{what} {i + 1}, at ({xy[i, 0]:.10g}, {xy[i, 1]:.10g}), is off the grid, which has "
             f"{extent(grid)}. Pairs are (x, y), in the raster's CRS"
@@ -107,27 +107,27 @@ def cells_under(points: Any, grid: Grid, what: str, strict: bool = True) -> Arra
     return rows.astype(np.int64) * width + cols.astype(np.int64)
 
 
-def numbered_cells(ids: Array) -> PerTile:
+def numbered_cells(ids: Array) -> PerTile[NumberedCells]:
     """Give each tile the ids that lie in it, and their numbers from 1."""
     order = np.argsort(ids, kind="stable")
     rising = ids[order]
 
-    def within(box: Box) -> tuple[Array, Array]:
+    def within(box: Box) -> NumberedCells:
         first, last = np.searchsorted(rising, [box.top * box.width, box.bottom * box.width])
         cols = rising[first:last] % box.width
         found = order[first:last][(cols >= box.left) & (cols < box.right)]
-        return ids[found], found + 1
+        return NumberedCells(ids[found], found + 1)
 
     return PerTile(within, ids)
 
 
-def frame(columns: Any, geometries: Any, grid: Grid) -> Any:
+def frame(columns: Mapping[str, Array], geometries: ArrayLike, grid: Grid) -> "GeoDataFrame":
     """Return a GeoDataFrame, from geometries whose coordinates are columns and rows."""
     placed = require("shapely").transform(geometries, lambda cells: from_cells(cells, grid))
     return require("geopandas").GeoDataFrame(columns, geometry=placed, crs=grid.crs)
 
 
-def column(features: Any, name: str) -> Array:
+def column(features: "GeoDataFrame", name: str) -> Array:
     if name not in getattr(features, "columns", ()):
         names = ", ".join(map(str, getattr(features, "columns", ()))) or "none"
         raise ValueError(f"the features have no column {name!r}: their columns are {names}")
@@ -137,7 +137,7 @@ def column(features: Any, name: str) -> Array:
         raise ValueError(f"the column {name!r} must hold numbers: {error}") from None
 
 
-def shapes(features: Any, values: Any, grid: Grid, outlines: bool) -> PerTile:
+def shapes(features: "GeoDataFrame", values: Array, grid: Grid, outlines: bool) -> PerTile[Shapes]:
     """Give each tile the `Shapes` that touch it, in rising order of their values."""
     shapely = require("shapely")
     parts = in_crs_of(features, grid, "feature").geometry.to_numpy()
@@ -165,6 +165,8 @@ def shapes(features: Any, values: Any, grid: Grid, outlines: bool) -> PerTile:
     def near(box: Box) -> Shapes:
         window = shapely.box(box.left - 1, box.top - 1, box.right + 1, box.bottom + 1)
         found = np.sort(tree.query(window))
+        # All segments of those shapes, and then the ones that matter: a fill needs every segment
+        # that crosses the tile's rows, and a stroke only those near the tile.
         counts = starts[found + 1] - starts[found]
         shape = np.repeat(np.arange(found.size), counts)
         own = segments[np.arange(shape.size) + (starts[found] - counts.cumsum() + counts)[shape]]

@@ -1,24 +1,14 @@
 """Places and sizes on the ground."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 import numpy as np
 import pyproj
 
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.box import Array, CellSizes
 
-
-class CellSizes(NamedTuple):
-    """The width, height and area of each row's cells, in metres on the ground."""
-
-    dx: Array
-    dy: Array
-    area: Array
-
-    def around(self, box: Box, halo: int) -> "CellSizes":
-        rows = np.clip(np.arange(box.top - halo, box.bottom + halo), 0, box.height - 1)
-        return CellSizes(*(values[rows] for values in self))
+Numbers = TypeVar("Numbers", float, Array)
 
 
 @lru_cache(maxsize=32)
@@ -39,7 +29,7 @@ def is_mercator(crs: pyproj.CRS) -> bool:
     return method.startswith(("Mercator", "Popular Visualisation"))
 
 
-def lonlat(crs: pyproj.CRS, x: Any, y: Any) -> Any:
+def lonlat(crs: pyproj.CRS, x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
     if not crs.is_projected:
         return x, y
     return _unprojection(crs.srs).transform(x, y)

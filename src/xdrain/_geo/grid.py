@@ -4,24 +4,26 @@ from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyproj
 import rioxarray  # noqa: F401  (registers .rio)
 import xarray as xr
 from affine import Affine
+from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
+from xdrain._algorithms.tiles.box import CellSizes
 from xdrain._geo.axes import NAMES, Axis, spatial_dims
 from xdrain._geo.geodesy import (
-    CellSizes,
     horizontal_crs,
     is_mercator,
     lonlat,
     on_ellipsoid,
     same_place,
 )
+from xdrain._graph.layout import Cells
 
 Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
 """A DataArray gives a DataArray, and a Dataset gives a Dataset."""
@@ -35,7 +37,7 @@ def grid_mapping(data: xr.DataArray) -> Hashable | None:
     return next((name for name, coord in data.coords.items() if holds_crs(coord)), None)
 
 
-def with_crs_coordinate(data: xr.DataArray, attrs: Mapping[Any, Any]) -> xr.DataArray:
+def with_crs_coordinate(data: xr.DataArray, attrs: Mapping[Hashable, object]) -> xr.DataArray:
     """Give a coordinate, which results inherit, to a CRS that is only an attribute."""
     crs = data.attrs.get("crs", attrs.get("crs"))
     if crs is None or grid_mapping(data) is not None:
@@ -99,6 +101,11 @@ class Grid:
     @property
     def shape(self) -> tuple[int, int]:
         return self.y.size, self.x.size
+
+    @property
+    def north_up(self) -> tuple[slice, ...]:
+        """Return the slices of y and x that turn the raster north-up, or back."""
+        return tuple(slice(None, None, -1 if axis.flipped else None) for axis in (self.y, self.x))
 
     def require_same(self, other: "Grid", what: str) -> None:
         if not (self.y.matches(other.y) and self.x.matches(other.x)):
@@ -218,7 +225,9 @@ def _snapped(edge: float, stored: float, step: float) -> float:
     return exact if abs(exact - edge) < 1e-6 * step else edge
 
 
-def georeferenced(cells: Any, transform: Affine, crs: Any) -> xr.DataArray:
+def georeferenced(
+    cells: Cells, transform: Affine, crs: CRS | pyproj.CRS | str | None
+) -> xr.DataArray:
     """Return a (y, x) array with the coordinates of a transform."""
     array = xr.DataArray(cells, dims=("y", "x"))
     if not (transform.b or transform.d):

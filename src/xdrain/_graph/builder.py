@@ -1,73 +1,69 @@
-"""Collect the tasks of one operation: its inputs, their halos, and the array that results."""
+"""Collect the tasks of one operation: its inputs, their halos, and the arrays that result."""
 
-import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import dask.array as da
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.highlevelgraph import MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._graph import halos
-from xdrain._graph.costs import Cost, note
-from xdrain._graph.inlining import WAITING, Feed, Index, Key
-from xdrain._graph.layout import Layout, plane, tiles_of
-from xdrain._graph.scratch import Parking, fetch, release_on_error
+from xdrain._algorithms.tiles.contract import Input, Operation, Output
+from xdrain._graph.costs import cost_of
+from xdrain._graph.halos import Strips, surround
+from xdrain._graph.inlining import Inliner
+from xdrain._graph.layers import Ancestry, Key, OperationLayer, Tasks
+from xdrain._graph.layout import Index, Layout, PerSlice, PerTile, Source, without_slices
+from xdrain._graph.scratch import Cache, fetch
+from xdrain._graph.tiling import Chunks
 
-# Upper bounds for estimates, in bytes: of a cell at work, unless its algorithm says otherwise; of a
-# rim's cell; of a tile's tasks; and of the scratch that rounding to pages can waste on a tile.
-_WORKING_BYTES, _RIM_BYTES, _TASK_BYTES, _PAGE_BYTES = 72, 16, 16 << 10, 1 << 20
+
+def tiles_of(operation: Operation, inputs: Mapping[str, Source]) -> Chunks:
+    """Return the chunks that an operation's lazy rasters broadcast to, without any channels."""
+    chunks = [
+        given.chunks[:-1] if declared.channels else given.chunks
+        for declared in operation.inputs
+        if isinstance(given := inputs[declared.name], da.Array)
+    ]
+    return tuple(max(sizes, key=len) for sizes in zip(*chunks, strict=True))
 
 
-class Builder(Layout):
-    """The tasks of one operation, together with all the earlier tasks that they need."""
+class Builder:
+    """The graph of one operation, as it grows. Every task that is added is meant to wait."""
 
-    def __init__(
-        self,
-        cache: str,
-        scratch_dir: str | None,
-        label: str,
-        work: Any,
-        inputs: Sequence[Any],
-        halo: int,
-    ) -> None:
-        super().__init__(tiles_of(inputs))
-        self.label, self.halo, self.evict = label, halo, cache == "evict"
-        self.token = tokenize(cache, scratch_dir, label, work, inputs, halo)
-        cost = self._cost(cache, scratch_dir, work, inputs)
-        self.parking = Parking(cache == "disk", scratch_dir, cost.scratch)
-        self.tasks: dict[Key, Any] = note(self.token, cost)
-        self.inputs = [
-            Feed(x, self.tasks, self.evict) if isinstance(x, da.Array) else x for x in inputs
-        ]
-        if self.parking.on_disk:
-            release_on_error.register()
-
-    def _cost(self, cache: str, scratch_dir: str | None, work: Any, inputs: Sequence[Any]) -> Cost:
-        read = sum(item.itemsize for item in inputs if isinstance(item, da.Array))
-        sweeps, tiles = hasattr(work, "summarise"), math.prod(self.numblocks)
-        height, width = (max(sizes) + 2 * self.halo for sizes in self.chunks[-2:])
-        cells = math.prod(map(sum, self.chunks)) + tiles * 2 * self.halo * (height + width)
-        state = getattr(work, "state_bytes", lambda read: read)(read) if sweeps else 0
-        waiting = cells * max(state, read * bool(self.halo and not sweeps))
-        rims = 2 * (height + width) * (_RIM_BYTES * sweeps + self.halo * read)
-        return Cost(
-            tiles,
-            height * width * getattr(work, "working_bytes", _WORKING_BYTES),
-            tiles * (_TASK_BYTES + rims) + waiting * 2 * (cache == "retain"),
-            (waiting + tiles * _PAGE_BYTES) * (cache == "disk" and waiting > 0),
-            scratch_dir,
+    def __init__(self, cache: Cache, operation: Operation, inputs: Mapping[str, Source]) -> None:
+        self.layout = Layout(tiles_of(operation, inputs))
+        self.evicts = cache.mode == "evict"
+        self._operation, self._inputs = operation, inputs
+        self._token = tokenize(cache, operation, inputs)
+        self._waiting: Tasks = {}
+        self._others: Tasks = {}
+        arrays = {
+            name: given.cells if isinstance(given, PerSlice) else given
+            for name, given in inputs.items()
+            if isinstance(given, da.Array | PerSlice)
+        }
+        self._ancestry = Ancestry(arrays.values())
+        self._inliners = {
+            name: Inliner(array, self._others, repeat=self.evicts) for name, array in arrays.items()
+        }
+        input_bytes = sum(
+            given.itemsize * max(declared.channels, 1)
+            for declared in operation.inputs
+            if isinstance(given := inputs[declared.name], da.Array)
         )
+        self._cost = cost_of(
+            operation, self.layout.chunks, input_bytes, cache.mode, cache.directory
+        )
+        self.parking = cache.parking(self._cost.scratch)
 
     def key(self, stage: str, *index: int) -> Key:
-        return (f"{WAITING}{self.label}_{stage}-{self.token}", *index)
+        return (f"{self._operation.label}_{stage}-{self._token}", *index)
 
-    def add(self, key: Key, function: Callable[..., Any], *args: Any) -> TaskRef:
-        self.tasks[key] = Task(key, function, *args)
+    def add(self, key: Key, function: Callable[..., object], *args: object) -> TaskRef:
+        self._waiting[key] = Task(key, function, *args)
         return TaskRef(key)
 
     def split(self, pair: TaskRef, *stages: str) -> list[TaskRef]:
@@ -77,59 +73,95 @@ class Builder(Layout):
             for i, stage in enumerate(stages)
         ]
 
-    def read(self, index: Index, use: str, gates: Sequence[Key] = ()) -> list[Any]:
-        """Return the arguments that give a tile of each input."""
-        use = tokenize(self.token, use)
-        if not gates:
-            feeds = (item for item in self.inputs if isinstance(item, Feed))
-            gates = [key for feed in feeds for key in feed.waits_for(index)]
-        return [self._argument(n, index, use, gates) for n in range(len(self.inputs))]
+    def read(self, index: Index, use: str, gates: Sequence[Key] = ()) -> Task:
+        """Return the task, to nest in another, that gives a tile of each input by name.
 
-    def _argument(self, n: int, index: Index, use: str, gates: Sequence[Key]) -> Any:
-        item, box = self.inputs[n], self.box(index)
-        if not isinstance(item, Feed):
-            return item and item.function(box)
-        if not self.halo:
-            return self._tile(item, index, use, gates)
-        around = [self._strips(n, other)[0] for other in self.neighbours(index, self.halo)]
-        parked = self._strips(n, index)[1] if around else None
+        Shared tasks wait for the ``gates`` or, without any, for whatever the other inputs do.
+        """
+        use = tokenize(self._token, use)
+        gates = gates or [
+            key
+            for declared in self._operation.inputs
+            if declared.name in self._inliners
+            for key in self._inliners[declared.name].waits_for(_chunk(declared, index))
+        ]
+        tiles = [self._input(declared, index, use, gates) for declared in self._operation.inputs]
+        return Task(None, _by_name, self._operation, *tiles)
+
+    def _input(self, declared: Input, index: Index, use: str, gates: Sequence[Key]) -> object:
+        given, halo = self._inputs[declared.name], self._operation.halo
+        box = self.layout.box(index)
+        if given is None:
+            return None
+        if isinstance(given, PerTile):
+            return given.function(box)
+        if isinstance(given, PerSlice):
+            return Task(None, np.ndarray.item, self._inliners[declared.name].read(index, use))
+        if not halo or declared.beyond is None:
+            return self._tile(declared, index, use, gates)
+        around = [self._strips(declared, other)[0] for other in self.layout.neighbours(index, halo)]
+        parked = self._strips(declared, index)[1] if around else None
         if parked is None:
-            tile = self._tile(item, index, use, [*gates, *(ref.key for ref in around[:1])])
+            tile = self._tile(declared, index, use, [*gates, *(ref.key for ref in around[:1])])
         else:
             tile = Task(None, fetch, parked)
-        return Task(None, halos.surround, box, self.halo, tile, *around)
+        return Task(None, surround, box, halo, declared.beyond, tile, *around)
 
-    def _tile(self, feed: Feed, index: Index, use: str, gates: Sequence[Key] = ()) -> Task:
-        return Task(None, plane, feed.read(index, use, gates))
+    def _tile(self, declared: Input, index: Index, use: str, gates: Sequence[Key] = ()) -> Task:
+        chunk = self._inliners[declared.name].read(_chunk(declared, index), use, gates)
+        return Task(None, without_slices, chunk, declared.channels)
 
-    def _strips(self, n: int, index: Index) -> tuple[TaskRef, TaskRef | None]:
+    def _strips(self, declared: Input, index: Index) -> tuple[TaskRef, TaskRef | None]:
         """Return an input's strips for a tile, and the parked tile unless it is made again."""
-        feed = self.inputs[n]
-        index = tuple(i % size for i, size in zip(index, feed.array.numblocks, strict=True))
-        strips, tile = (self.key(stage, n, *index) for stage in ("strips", "tile"))
-        if strips not in self.tasks:
-            args = self.box(index), self.halo, self._tile(feed, index, self.token)
-            if self.evict or feed.is_parked(index):
-                self.add(strips, halos.strips, *args)
+        inliner = self._inliners[declared.name]
+        # An input that broadcasts along a leading axis has its strips cut once.
+        index = tuple(i % size for i, size in zip(index, inliner.array.numblocks, strict=False))
+        stages = f"{declared.name}_strips", f"{declared.name}_tile"
+        strips, tile = (self.key(stage, *index) for stage in stages)
+        if strips not in self._waiting:
+            own = self._tile(declared, index, self._token)
+            args = self.layout.box(index), self._operation.halo, own
+            if self.evicts or inliner.is_parked(_chunk(declared, index)):
+                self.add(strips, Strips.of, *args)
             else:
-                pair = self.add(self.key("cut", n, *index), _cut, self.parking, *args)
-                self.split(pair, "strips", "tile")
-        return TaskRef(strips), TaskRef(tile) if tile in self.tasks else None
+                key = self.key(f"{declared.name}_cut", *index)
+                self.split(self.add(key, _cut, self.parking.park, *args), *stages)
+        return TaskRef(strips), TaskRef(tile) if tile in self._waiting else None
 
     def array(
-        self, label: str, dtype: Any, make: Callable[[Key, Index], Task], *identity: Any
+        self, label: str, output: Output, tiles: Mapping[Index, Task], chunks: Chunks | None = None
     ) -> da.Array:
-        name, base = f"{label}-{tokenize(self.token, identity)}", f"{label}-tasks-{self.token}"
-        leading = (None,) * (len(self.chunks) - 2)
-        tiles = {}
-        for index in np.ndindex(self.numblocks):
-            key = (name, *index)
-            tile = make(None if leading else key, index)
-            tiles[key] = Task(key, operator.getitem, tile, leading) if leading else tile
-        layers = {base: MaterializedLayer(self.tasks), name: MaterializedLayer(tiles)}
-        graph = HighLevelGraph(layers, {base: set(), name: {base}})
-        return da.Array(graph, name, self.chunks, meta=np.empty((0,) * len(self.chunks), dtype))
+        """Return the array of these tiles. All the tasks that they need must have been added."""
+        name = f"{label}-{tokenize(self._token, label)}"
+        chunks = chunks or self.layout.chunks
+        leading, last = (None,) * (len(chunks) - 2), (0,) if output.channels else ()
+        tasks: Tasks = {}
+        for index, tile in tiles.items():
+            place = (*index, *last)
+            key: Key = (name, *place)
+            tasks[key] = Task(key, operator.getitem, tile, (*leading, ...))
+        annotations = self._ancestry.annotations()
+        own = OperationLayer(self._waiting, self._others, self._cost, annotations)
+        graph = self._ancestry.under(
+            {
+                f"{self._operation.label}-tasks-{self._token}": own,
+                name: MaterializedLayer(tasks, annotations),
+            }
+        )
+        if output.channels:
+            chunks = (*chunks, (output.channels,))
+        return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), output.dtype))
 
 
-def _cut(parking: Parking, box: Box, depth: int, tile: Array) -> tuple[Any, Any]:
-    return halos.strips(box, depth, tile), parking.park(tile)
+def _by_name(operation: Operation, *tiles: object) -> dict[str, object]:
+    return {declared.name: tile for declared, tile in zip(operation.inputs, tiles, strict=True)}
+
+
+def _chunk(declared: Input, index: Index) -> Index:
+    return (*index, 0) if declared.channels else index
+
+
+def _cut(
+    park: Callable[[Array], object], box: Box, depth: int, tile: Array
+) -> tuple[Strips, object]:
+    return Strips.of(box, depth, tile), park(tile)

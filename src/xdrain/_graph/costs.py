@@ -1,19 +1,19 @@
-"""What each operation of a graph needs. The note travels in the graph, and is never computed."""
+"""What an operation needs, as upper bounds, and whether there is room for it."""
 
+import math
 import shutil
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import dask.array as da
-from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import DataNode
 from dask.utils import format_bytes
 
-_PREFIX = "cost-of-"
+from xdrain._algorithms.tiles.contract import Operation, Sweep
+from xdrain._graph.tiling import Chunks
+
 #: Compression seldom shrinks waiting tiles by more than this, unless most cells are nodata.
 _BEST_COMPRESSION = 4
+#: Of a rim's cell; of a tile's tasks; and of the scratch that rounding to pages wastes on a tile.
+_RIM_BYTES, _TASK_BYTES, _PAGE_BYTES = 16, 16 << 10, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -29,28 +29,23 @@ class Cost:
     scratch_dir: str | None = None
 
 
-def note(token: str, cost: Cost) -> dict[str, DataNode]:
-    return {_PREFIX + token: DataNode(_PREFIX + token, cost)}
-
-
-def notes_in(tasks: Mapping[Any, Any]) -> dict[str, DataNode]:
-    return {key: tasks[key] for key in tasks if isinstance(key, str) and key.startswith(_PREFIX)}
-
-
-def noted(array: da.Array, cost: Cost) -> da.Array:
-    """Add a note to an array that dask's own functions made."""
-    layers = {**array.dask.layers, _PREFIX + array.name: MaterializedLayer(note(array.name, cost))}
-    graph = HighLevelGraph(layers, {**array.dask.dependencies, _PREFIX + array.name: set()})
-    return da.Array(graph, array.name, array.chunks, meta=array._meta)
-
-
-def costs_of(arrays: Iterable[da.Array]) -> list[Cost]:
-    layers = {name: layer for array in arrays for name, layer in array.dask.layers.items()}
-    notes: dict[str, DataNode] = {}
-    for layer in layers.values():
-        if layer.is_materialized():
-            notes.update(notes_in(layer))
-    return [node.value for node in notes.values()]
+def cost_of(
+    operation: Operation, chunks: Chunks, input_bytes: int, cache: str, scratch_dir: str | None
+) -> Cost:
+    """``input_bytes`` is the size of one cell of all the inputs."""
+    halo, tiles = operation.halo, math.prod(map(len, chunks))
+    height, width = (max(sizes) + 2 * halo for sizes in chunks[-2:])
+    cells = math.prod(map(sum, chunks)) + tiles * 2 * halo * (height + width)
+    strips = halo * input_bytes
+    if isinstance(operation, Sweep):
+        waiting, rim_cell = cells * operation.state_bytes(input_bytes), _RIM_BYTES + strips
+    else:  # Only a tile that waits for its neighbours' strips is parked.
+        waiting, rim_cell = cells * input_bytes * (halo > 0), strips
+    shared = tiles * (_TASK_BYTES + 2 * (height + width) * rim_cell)
+    if cache == "retain":
+        shared += 2 * waiting  # States, and then results.
+    scratch = waiting + tiles * _PAGE_BYTES if cache == "disk" and waiting else 0
+    return Cost(tiles, height * width * operation.working_bytes, shared, scratch, scratch_dir)
 
 
 def free_space(directory: str) -> int:

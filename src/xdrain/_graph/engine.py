@@ -1,152 +1,263 @@
-"""Run per-tile functions and sweeps: at once on NumPy arrays, and as a graph on dask arrays.
+"""Run operations: at once on NumPy arrays, and as a graph on dask arrays.
 
-Arrays are north-up and end in (y, x). Leading axes are independent slices, and broadcast where they
-have length 1. dask arrays share their tiles, and have one slice in each chunk.
+Rasters are north-up and end in (y, x), and then in any channels. Leading axes are independent
+slices, and broadcast where they have length 1. An operation's dask arrays share their tiles, and
+have one slice in each chunk.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Task
+from dask.tokenize import tokenize
+from numpy.typing import DTypeLike
 
-from xdrain._algorithms.tiles.box import Array, Box, Sweep
-from xdrain._graph import halos
-from xdrain._graph.arrays import in_one_task, overlapping
-from xdrain._graph.builder import Builder
-from xdrain._graph.inlining import Feed, Index, rows_fit
-from xdrain._graph.layout import Layout, tiles_of
-from xdrain._graph.running import boxed, for_each
-from xdrain._graph.tree import Tree, picked, redo
-
-Cells: TypeAlias = Any
-"""A NumPy or a dask array."""
-
-
-class Output(NamedTuple):
-    """One array that a sweep gives. ``pick`` makes its tile from the box and the tile's result."""
-
-    dtype: Any
-    pick: Callable[[Box, Any], Array] | None = None
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import (
+    Input,
+    Local,
+    Operation,
+    Output,
+    RasterOperation,
+    Reduction,
+    Summary,
+)
+from xdrain._graph.arrays import overlapping, parked
+from xdrain._graph.builder import Builder, tiles_of
+from xdrain._graph.halos import surround
+from xdrain._graph.inlining import Inliner
+from xdrain._graph.layout import Cells, Index, PerSlice, PerTile, Source, boxed
+from xdrain._graph.running import compute
+from xdrain._graph.scratch import Cache, fetch
+from xdrain._graph.tree import AnySweep, SweepTree, Tiles, reduce_up, sweep_tile, with_tiles
 
 
 @dataclass(frozen=True)
 class Engine:
-    """``cache`` is "retain", "disk" or "evict".
+    """Each method takes an operation, and its inputs as keywords. One that is left out is None."""
 
-    Inputs are arrays, `PerTile` objects or None. With a ``halo``, every array's tile comes with
-    that many cells around it.
-    """
-
-    cache: str = "retain"
-    scratch_dir: str | None = None
+    cache: Cache
 
     def map(
-        self, label: str, function: Callable[..., Array], *inputs: Any, dtype: Any, halo: int = 0
-    ) -> Cells:
-        """Make each tile by ``function(box, *tiles)``."""
-        if not _lazy(inputs):
-            return _at_once(lambda box, *tiles: [function(box, *tiles)], inputs, halo)[0]
-        graph = Builder(self.cache, self.scratch_dir, label, function, inputs, halo)
-        return graph.array(
-            label, dtype, lambda key, i: Task(key, function, graph.box(i), *graph.read(i, "map"))
-        )
-
-    def stencil(
         self,
         label: str,
         function: Callable[..., Array],
-        z: Cells,
-        extra: Any,
-        dtype: Any,
-        halo: int,
+        *inputs: Source,
+        dtype: DTypeLike,
+        channels: int = 0,
     ) -> Cells:
-        """As `map`, by ``map_overlap``, of floats and of None or a `PerTile` that goes by rows.
+        """Make each tile by ``function(box, *tiles)``, which needs no halo."""
+        operation = _Cellwise(function, len(inputs), label, dtype, channels)
+        return self.local(operation, **{f"input{i}": given for i, given in enumerate(inputs)})
 
-        That holds three rows of tiles, needs tiles as thick as the halo, and would hold the
-        results of a sweep whole. Where it does not serve, the tiles exchange strips.
+    def local(self, operation: Local, /, **given: Source) -> Cells:
+        inputs = _checked(operation, given)
+        ((label, output),) = _outputs(operation, inputs).items()
+        step = partial(_apply, operation, output)
+        if not _is_lazy(inputs):
+            return _joined([step(*tile) for tile in _slices(operation, inputs)], operation, inputs)
+        if declared := self._overlappable(operation, inputs):
+            cells: da.Array = inputs[declared.name]
+            others = {k: v for k, v in inputs.items() if v is None or isinstance(v, PerTile)}
+            name = f"{label}-{tokenize(operation, inputs)}"
+            result = overlapping(name, step, declared, cells, others, operation.halo, output.dtype)
+            return parked(result, self.cache)
+        graph = Builder(self.cache, operation, inputs)
+        tiles = {
+            index: Task(None, step, graph.layout.box(index), graph.read(index, "apply"))
+            for index in np.ndindex(graph.layout.numblocks)
+        }
+        return graph.array(label, output, tiles)
+
+    def _overlappable(self, operation: Local, inputs: Mapping[str, Source]) -> Input | None:
+        """Return the one raster of a stencil that ``map_overlap`` can run.
+
+        That holds rows of tiles in memory, needs tiles as thick as the halo, and would copy the
+        results of a sweep. Where it does not serve, the tiles exchange strips.
         """
-        if not (
-            isinstance(z, da.Array)
-            and rows_fit(z)
-            and min(map(min, z.chunks[-2:])) >= halo
-            and not Feed(z, {}, repeat=False).waits_for((0,) * z.ndim)
-        ):
-            return self.map(label, function, z, extra, dtype=dtype, halo=halo)
-        return overlapping(label, function, z, extra, dtype, halo)
+        lazy = [
+            one for one in operation.inputs if isinstance(inputs[one.name], da.Array | PerSlice)
+        ]
+        declared, cells = lazy[0], inputs[lazy[0].name]
+        suits = (
+            len(lazy) == 1
+            and isinstance(cells, da.Array)
+            and declared.beyond is not None
+            and not (declared.channels or operation.channels)
+            and self.cache.mode == "retain"
+            and 0 < operation.halo <= min(map(min, cells.chunks[-2:]))
+            and not Inliner(cells, {}).waits_for((0,) * cells.ndim)
+        )
+        return declared if suits else None
 
-    def collect(
-        self, label: str, function: Callable[..., Any], *inputs: Any, where: Any = None
-    ) -> list[Any]:
-        """Compute ``function(box, *tiles)`` now, for the tiles whose box passes ``where``."""
-        if not _lazy(inputs):
-            return [function(box, *tiles) for box, tiles in _slices(inputs, 0)]
-        layout = Layout(tiles_of(inputs))
-        results = self.map(label, partial(boxed, function), *inputs, dtype=object)
-        wanted = (i for i in np.ndindex(layout.numblocks) if where is None or where(layout.box(i)))
-        return for_each(label, [(results, dict.fromkeys(wanted, np.ndarray.item))])
+    def whole(self, operation: Local, /, **given: Source) -> Cells:
+        """As `local`, with each slice as one tile, for work that cannot be cut at seams."""
+        inputs = _checked(operation, given)
+        if not _is_lazy(inputs):
+            return self.local(operation, **inputs)
+        tiles = tiles_of(operation, inputs)
+        plane = {len(tiles) - 2: -1, len(tiles) - 1: -1}
+        for name, cells in inputs.items():
+            if isinstance(cells, da.Array):
+                inputs[name] = cells.rechunk(plane, method="tasks")
+        ((label, output),) = _outputs(operation, inputs).items()
+        graph, step = Builder(self.cache, operation, inputs), partial(_apply, operation, output)
+        slices = {}
+        for root in graph.layout.roots():  # Each waits, so that no later operation copies it.
+            args = graph.layout.box(root), graph.read(root, "apply")
+            slices[root] = graph.add(graph.key("whole", *root), step, *args)
+        return graph.array(label, output, slices).rechunk(tiles, method="tasks")
 
-    def sweep(
-        self, label: str, algorithm: Sweep, *inputs: Any, outputs: Sequence[Output], halo: int = 0
+    def reduce(
+        self,
+        reduction: Reduction[Summary],
+        where: Callable[[Box], bool] | None = None,
+        /,
+        **given: Source,
+    ) -> PerSlice[Summary]:
+        """Return each slice's summary, which later operations can take as an input.
+
+        A block that fails ``where`` is not read. At least one tile must pass.
+        """
+        inputs = _checked(reduction, given)
+        if not _is_lazy(inputs):
+            slices = _slices(reduction, inputs)
+            summaries = [boxed(reduction.summarise(box, **tiles), 2) for box, tiles in slices]
+            return PerSlice(_joined(summaries, reduction, inputs))
+        graph = Builder(self.cache, reduction, inputs)
+        layout = graph.layout
+        roots = {
+            root: Task(None, boxed, reduce_up(graph, reduction, where, root, layout.depth), 2)
+            for root in layout.roots()
+        }
+        chunks = (*layout.chunks[:-2], (1,), (1,))
+        return PerSlice(graph.array(reduction.label, Output(object), roots, chunks))
+
+    def reduce_now(
+        self,
+        reduction: Reduction[Summary],
+        where: Callable[[Box], bool] | None = None,
+        /,
+        **given: Source,
+    ) -> Summary:
+        """As `reduce`, for rasters of one slice, and computed."""
+        cells = self.reduce(reduction, where, **given).cells
+        return (compute(cells) if isinstance(cells, da.Array) else cells).item()
+
+    def sweep(self, sweep: AnySweep, /, **given: Source) -> Cells:
+        """Return a sweep's first output."""
+        first = next(iter(_outputs(sweep, _checked(sweep, given))))
+        return self.sweep_outputs(sweep, [first], **given)[0]
+
+    def sweep_outputs(
+        self, sweep: AnySweep, names: Sequence[str], /, **given: Source
     ) -> list[Cells]:
         """Summarise each tile, merge up a tree, push the answers down, and finish each tile."""
-        if not _lazy(inputs):
-
-            def one_tile(box: Box, *tiles: Any) -> list[Array]:
-                result = redo(algorithm, box, None, *tiles)
-                return [picked(output.pick, box, result) for output in outputs]
-
-            return _at_once(one_tile, inputs, halo)
-        graph = Builder(self.cache, self.scratch_dir, label, algorithm, inputs, halo)
-        results: dict[Index, Task | TaskRef] = {}
-        for lead in np.ndindex(graph.numblocks[:-2]):
-            results.update(Tree(graph, algorithm, lead).results())
-        return [
-            graph.array(
-                label,
-                dtype,
-                lambda key, i, pick=pick: Task(key, picked, pick, graph.box(i), results[i]),  # type: ignore[misc]
-                pick,
-            )
-            for dtype, pick in outputs
-        ]
+        inputs = _checked(sweep, given)
+        outputs = {name: _outputs(sweep, inputs)[name] for name in names}
+        if not _is_lazy(inputs):
+            slices = []
+            for box, tiles in _slices(sweep, inputs):
+                result = sweep_tile(sweep, box, None, tiles)
+                slices.append([_pick(sweep.label, one, box, result) for one in outputs.values()])
+            return [_joined(parts, sweep, inputs) for parts in zip(*slices, strict=True)]
+        graph = Builder(self.cache, sweep, inputs)
+        results = dict(SweepTree(graph, sweep).results())
+        arrays = []
+        for name, output in outputs.items():
+            pick = partial(_pick, sweep.label, output)
+            tasks = {i: Task(None, pick, graph.layout.box(i), results[i]) for i in results}
+            arrays.append(graph.array(name, output, tasks))
+        return arrays
 
 
-def whole(label: str, function: Callable[..., Array], *arrays: Cells) -> Cells:
-    """Return float64 cells that ``function(*planes)`` makes of each whole slice, in one task."""
-    if not _lazy(arrays):
-        return _at_once(lambda box, *planes: [function(*planes)], arrays, 0)[0]
-    return in_one_task(label, function, arrays)
+@dataclass(frozen=True)
+class _Cellwise(Local):
+    function: Callable[..., Array]
+    count: int
+    label: str = ""
+    dtype: DTypeLike = np.float64
+    channels: int = 0
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [Input(f"input{i}") for i in range(self.count)]
+
+    def apply(self, box: Box, **tiles: object) -> Array:
+        return self.function(box, *(tiles[declared.name] for declared in self.inputs))
 
 
-def _lazy(inputs: Sequence[Any]) -> bool:
-    return any(isinstance(item, da.Array) for item in inputs)
+def _checked(operation: Operation, given: Mapping[str, Source]) -> dict[str, Source]:
+    """Return every declared input, in order."""
+    inputs = {declared.name: given.get(declared.name) for declared in operation.inputs}
+    missing = [
+        one.name for one in operation.inputs if inputs[one.name] is None and not one.optional
+    ]
+    if missing or set(given) - set(inputs):
+        raise TypeError(f"{operation.label} takes the inputs {list(inputs)}, not {list(given)}")
+    return inputs
 
 
-def _shape_of(inputs: Sequence[Any]) -> tuple[int, ...]:
-    return np.broadcast_shapes(*(item.shape for item in inputs if isinstance(item, np.ndarray)))
+def _outputs(operation: RasterOperation, inputs: Mapping[str, Source]) -> Mapping[str, Output]:
+    rasters = {k: v for k, v in inputs.items() if isinstance(v, np.ndarray | da.Array)}
+    return operation.outputs({name: cells.dtype for name, cells in rasters.items()})
 
 
-def _slices(inputs: Sequence[Any], halo: int) -> Iterator[tuple[Box, list[Any]]]:
+def _apply(operation: Local, output: Output, box: Box, tiles: Tiles) -> Array:
+    return _pick(operation.label, output, box, with_tiles(operation.apply, box, tiles))
+
+
+def _pick(label: str, output: Output, box: Box, result: object) -> Array:
+    """Return an output's tile. dask would not notice one that differs from its declaration."""
+    tile = fetch(result) if output.pick is None else output.pick(box, fetch(result))
+    shape = (*box.shape, output.channels) if output.channels else box.shape
+    if tile.dtype != output.dtype or tile.shape != shape:
+        raise TypeError(
+            f"{label} declares {np.dtype(output.dtype)} of shape {shape}, "
+            f"and gave {tile.dtype} of shape {tile.shape}"
+        )
+    return tile
+
+
+def _is_lazy(inputs: Mapping[str, Source]) -> bool:
+    return any(isinstance(given, da.Array) for given in inputs.values())
+
+
+def _shape_of(operation: Operation, inputs: Mapping[str, Source]) -> Index:
+    return np.broadcast_shapes(
+        *(
+            given.shape[:-1] if declared.channels else given.shape
+            for declared in operation.inputs
+            if isinstance(given := inputs[declared.name], np.ndarray)
+        )
+    )
+
+
+def _slices(operation: Operation, inputs: Mapping[str, Source]) -> Iterator[tuple[Box, Tiles]]:
     """Treat each slice of NumPy arrays as one tile."""
-    *lead, height, width = _shape_of(inputs)
+    *leading, height, width = _shape_of(operation, inputs)
     box = Box.whole(height, width)
 
-    def tile(item: Any, index: Index) -> Any:
-        if not isinstance(item, np.ndarray):
-            return item and item.function(box)
-        cells = item[tuple(i % n for i, n in zip(index, item.shape, strict=False))]
-        return halos.surround(box, halo, cells) if halo else cells
+    def tile(declared: Input, index: Index) -> object:
+        given = inputs[declared.name]
+        if given is None or isinstance(given, PerTile):
+            return given and given.function(box)
+        cells = given.cells if isinstance(given, PerSlice) else given
+        own = cells[tuple(i % n for i, n in zip(index, cells.shape, strict=False))]
+        if isinstance(given, PerSlice):
+            return own.item()
+        if operation.halo and declared.beyond is not None:
+            return surround(box, operation.halo, declared.beyond, own)
+        return own
 
-    return ((box, [tile(item, index) for item in inputs]) for index in np.ndindex(*lead))
+    for index in np.ndindex(*leading):
+        yield box, {declared.name: tile(declared, index) for declared in operation.inputs}
 
 
-def _at_once(function: Callable[..., list[Array]], inputs: Sequence[Any], halo: int) -> list[Array]:
-    slices = [function(box, *tiles) for box, tiles in _slices(inputs, halo)]
-    return [
-        (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(_shape_of(inputs))
-        for parts in zip(*slices, strict=True)
-    ]
+def _joined(slices: Sequence[Array], operation: Operation, inputs: Mapping[str, Source]) -> Array:
+    """Undo `_slices`. A single slice is not copied."""
+    cells = slices[0] if len(slices) == 1 else np.stack(slices)
+    return cells.reshape(*_shape_of(operation, inputs)[:-2], *slices[0].shape)

@@ -1,41 +1,51 @@
 """Surround a tile with cells of its neighbours, who send only strips along their sides."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from xdrain._algorithms.tiles.adjacency import offset
 from xdrain._algorithms.tiles.box import Array, Box
 
-#: What lies beyond the grid's edge, for each kind of dtype: heights, directions and masks.
-_BEYOND: dict[str, Any] = {"f": np.nan, "u": 255, "b": False}
 
-Strips = tuple[Box, Array, Array, Array, Array]
+class Strips(NamedTuple):
+    box: Box
+    north: Array
+    south: Array
+    west: Array
+    east: Array
+
+    @classmethod
+    def of(cls, box: Box, depth: int, tile: Array) -> "Strips":
+        sides = tile[:depth], tile[-depth:], tile[:, :depth], tile[:, -depth:]
+        return cls(box, *(side.copy() for side in sides))  # A view would keep the tile alive.
+
+    def facing(self, box: Box) -> tuple[Array, int, int]:
+        """Return the strip that is nearest to a box, and how far south and east of it it starts."""
+        south, east = offset(box, self.box)
+        height, width = self.box.shape
+        if south > 0:
+            return self.north, south, east
+        if south < 0:
+            return self.south, south + height - self.south.shape[0], east
+        if east > 0:
+            return self.west, south, east
+        return self.east, south, east + width - self.east.shape[1]
 
 
-def strips(box: Box, depth: int, tile: Array) -> Strips:
-    sides = tile[:depth], tile[-depth:], tile[:, :depth], tile[:, -depth:]
-    north, south, west, east = (side.copy() for side in sides)
-    return box, north, south, west, east
-
-
-def surround(box: Box, depth: int, tile: Array, *neighbours: Strips) -> Array:
+def surround(box: Box, depth: int, beyond: float, tile: Array, *neighbours: Strips) -> Array:
     """Return the tile with a halo. ``neighbours`` are all the tiles within ``depth`` of it."""
-    out = np.pad(tile, depth, constant_values=_BEYOND[tile.dtype.kind])
-    for other, north, south, west, east in neighbours:
-        top, left = other.top, other.left
-        if other.top != box.top:
-            strip = north if other.top > box.top else south
-            top = top if strip is north else other.bottom - strip.shape[0]
-        else:
-            strip = west if other.left > box.left else east
-            left = left if strip is west else other.right - strip.shape[1]
-        offsets = top - box.top + depth, left - box.left + depth
-        target, source = zip(*map(_overlap, offsets, strip.shape, out.shape), strict=True)
-        out[target] = strip[source]
+    widths = [(depth, depth)] * 2 + [(0, 0)] * (tile.ndim - 2)
+    out = np.pad(tile, widths, constant_values=beyond)
+    for neighbour in neighbours:
+        strip, south, east = neighbour.facing(box)
+        rows, own_rows = _overlap(south + depth, strip.shape[0], out.shape[0])
+        cols, own_cols = _overlap(east + depth, strip.shape[1], out.shape[1])
+        out[rows, cols] = strip[own_rows, own_cols]
     return out
 
 
-def _overlap(offset: int, length: int, room: int) -> Sequence[slice]:
-    start, stop = max(offset, 0), min(offset + length, room)
-    return slice(start, stop), slice(start - offset, stop - offset)
+def _overlap(start: int, length: int, room: int) -> tuple[slice, slice]:
+    """Return where a run that begins at ``start`` meets the room: in the room, and in the run."""
+    first, stop = max(start, 0), min(start + length, room)
+    return slice(first, stop), slice(first - start, stop - start)

@@ -7,39 +7,37 @@ the tasks that lead to the tile, back to the source or to the small results of a
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
-from dask._task_spec import convert_legacy_graph
 from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
-from xdrain._graph.costs import notes_in
+from xdrain._algorithms.tiles.box import Array
+from xdrain._compat import convert_legacy_graph
+from xdrain._graph.layers import Ancestry, Key, Tasks, name_of
+from xdrain._graph.layout import Index
 
-Key: TypeAlias = Any
-Index: TypeAlias = tuple[int, ...]
+#: A chunk that is no larger than a tile touches at most this many tiles, with their halos.
+_NEIGHBOURHOOD = 9
+#: How many shared tasks are searched for something to wait for.
+_SEARCH_LIMIT = 64
 
-#: The prefix of tasks whose results are meant to wait: summaries, answers and parked tiles.
-WAITING = "hydro_"
 
-
-def rows_fit(array: da.Array) -> bool:
+def _rows_fit(array: da.Array) -> bool:
     """Tell whether three rows of the array's tiles are little enough to hold in memory."""
+    if array.ndim < 2:
+        return True
     return bool(3 * array.chunksize[-2] * array.shape[-1] * array.itemsize <= 256 << 20)
 
 
-def _name(key: Key) -> str:
-    return str(key[0] if isinstance(key, tuple) else key)
-
-
-class _Recipe:
+class Recipe:
     """Tasks that run in order inside another. Values beyond ``inputs`` only delay the start."""
 
     def __init__(self, steps: Sequence[GraphNode], inputs: Sequence[Key]) -> None:
         self.steps, self.inputs = steps, inputs
 
-    def __call__(self, *values: Any) -> Any:
-        known = dict(zip(self.inputs, values, strict=False))
+    def __call__(self, *values: object) -> Array:
+        known: dict[Key, Array] = dict(zip(self.inputs, values, strict=False))  # type: ignore[arg-type]
         uses = Counter(key for step in self.steps for key in step.dependencies)
         for step in self.steps:
             known[step.key] = step(known)
@@ -50,29 +48,38 @@ class _Recipe:
         return known[self.steps[-1].key if self.steps else self.inputs[0]]
 
 
-class Feed:
-    """The tiles of one dask array, for the tasks of a graph that is being built in ``tasks``.
+class Inliner:
+    """The tiles of one dask array, for a graph that is being built.
 
-    A chunk that straddles tiles, as after a crop, waits for all of them, which holds a few rows of
-    tiles. If that is too much, or with ``repeat``, each of those tiles makes the chunk for itself.
+    Every task behind the array is of one of three kinds:
+
+    - *Owned* by a tile, and copied into each task that uses that tile.
+    - *Shared*, since it leads to too many tiles. It stays a task, and is copied into ``tasks``.
+    - *Fixed*: data, a future, or a result that is meant to wait. It is only referred to.
+
+    A chunk that straddles tiles, as after a crop, is shared, which holds a few rows of tiles. If
+    that is too much, or with ``repeat``, each of those tiles makes the chunk for itself.
     """
 
-    def __init__(self, array: da.Array, tasks: dict[Key, Any], repeat: bool) -> None:
-        self._most_owners = 9 if repeat or not rows_fit(array) else 1
+    def __init__(self, array: da.Array, tasks: Tasks, repeat: bool = False) -> None:
+        self._most_owners = _NEIGHBOURHOOD if repeat or not _rows_fit(array) else 1
         self.array, self._tasks = array, tasks
-        self._source = dict(array.dask)
-        self._nodes: dict[Key, GraphNode] = convert_legacy_graph(self._source)
-        tasks.update(notes_in(self._source))
+        ancestry = Ancestry([array])
+        self._source = ancestry.tasks()
+        self._nodes: Tasks = convert_legacy_graph(self._source)
+        self._waiting_names = ancestry.waiting_names()
         self._owners: dict[Key, list[Key]] = {}
         self._shared: set[Key] = set()
-        self._plans: dict[Key, tuple[list[GraphNode], list[Key]]] = {}
+        self._recipes: dict[Key, Recipe] = {}
         for index in np.ndindex(array.numblocks):
             self._claim((array.name, *index))
 
-    def _fixed(self, key: Key) -> bool:
-        """Tell whether a task must not be copied: it is data, a future, or waits by design."""
+    def _is_waiting(self, key: Key) -> bool:
+        return name_of(key) in self._waiting_names
+
+    def _is_fixed(self, key: Key) -> bool:
         node = self._nodes.get(key)
-        if node is None or isinstance(node, DataNode) or _name(key).startswith(WAITING):
+        if node is None or isinstance(node, DataNode):
             return True
         # The two ends of a peer-to-peer shuffle can run only once.
         near = (self._nodes.get(other) for other in (key, *node.dependencies))
@@ -85,7 +92,7 @@ class Feed:
             key = stack.pop()
             if key in self._shared or tile in self._owners.get(key, ()):
                 continue
-            if key not in self._owners and self._fixed(key):
+            if key not in self._owners and self._is_fixed(key):
                 self._adopt(key)
                 continue
             owners = self._owners.setdefault(key, [])
@@ -95,6 +102,7 @@ class Feed:
             stack.extend(self._nodes[key].dependencies)
 
     def _adopt(self, key: Key) -> None:
+        """Take over a fixed task as it is, with all that it needs."""
         stack = [key]
         while stack:
             key = stack.pop()
@@ -103,11 +111,12 @@ class Feed:
                 self._tasks[key] = self._source[key] if node is None else node
                 stack.extend(() if node is None else node.dependencies)
 
-    def _plan(self, index: Index) -> tuple[list[GraphNode], list[Key]]:
-        """Return a tile's own tasks in running order, and the other keys that they need."""
+    def _recipe(self, index: Index) -> Recipe:
+        """Return a tile's own tasks in running order. An axis of one chunk broadcasts."""
         tile = (self.array.name, *(i % n for i, n in zip(index, self.array.numblocks, strict=True)))
-        if tile not in self._plans:
-            steps, inputs, seen, stack = [], [], set(), [(tile, False)]
+        if tile not in self._recipes:
+            steps, inputs, seen = [], [], set()
+            stack: list[tuple[Key, bool]] = [(tile, False)]
             while stack:
                 key, ready = stack.pop()
                 if ready:
@@ -119,58 +128,57 @@ class Feed:
                     else:
                         stack.append((key, True))
                         stack.extend((k, False) for k in _ordered(self._nodes[key].dependencies))
-            self._plans[tile] = steps, inputs
-        return self._plans[tile]
+            self._recipes[tile] = Recipe(steps, inputs)
+        return self._recipes[tile]
 
     def waits_for(self, index: Index) -> list[Key]:
-        """Return the results of earlier sweeps that this tile needs."""
-        found: list[Key] = []
+        """Return results of earlier sweeps that this tile needs: all its own, or else any one."""
+        stack = list(self._recipe(index).inputs)
+        if own := list(filter(self._is_waiting, stack)):
+            return own
         seen: set[Key] = set()
-        stack = list(self._plan(index)[1])
-        while stack and not found:
+        while stack:
             key = stack.pop()
-            if _name(key).startswith(WAITING):
-                found.append(key)
-            elif key in self._shared and key not in seen and len(seen) < 64:
+            if self._is_waiting(key):
+                return [key]
+            if key in self._shared and key not in seen and len(seen) < _SEARCH_LIMIT:
                 seen.add(key)
                 stack.extend(_ordered(self._nodes[key].dependencies))
-        return found
+        return []
 
     def is_parked(self, index: Index) -> bool:
         """Tell whether the tile comes from parked results alone, and so is cheap to have again."""
-        steps, inputs = self._plan(index)
-        waiting = all(_name(key).startswith(WAITING) for key in inputs)
-        return waiting and all(step.dependencies for step in steps)
+        recipe = self._recipe(index)
+        reads_a_source = any(not step.dependencies for step in recipe.steps)
+        return all(map(self._is_waiting, recipe.inputs)) and not reads_a_source
 
     def read(self, index: Index, use: str, gates: Sequence[Key] = ()) -> Task:
         """Return a task, to nest in another, that gives the tile.
 
-        Tasks that several tiles share stay separate. They are copied once for each ``use``, and
-        the copies wait for the ``gates`` of the first tile that needs them.
+        Shared tasks are copied once for each ``use``. The first of the copies wait for the
+        ``gates`` of the first tile that needs them, so that they are not made early.
         """
-        steps, inputs = self._plan(index)
-        stack = list(inputs)
+        recipe = self._recipe(index)
+        stack = list(recipe.inputs)
         while stack:
             key = stack.pop()
             if key in self._shared and (copy := self._renamed(key, use)) not in self._tasks:
                 node = self._nodes[key]
                 needs = _ordered(node.dependencies)
                 waits = () if self._shared.intersection(needs) else gates
-                self._tasks[copy] = self._task(copy, [node], needs, use, waits)
+                self._tasks[copy] = self._task(copy, Recipe([node], needs), use, waits)
                 stack.extend(needs)
-        return self._task(None, steps, inputs, use, ())
+        return self._task(None, recipe, use, ())
 
     def _renamed(self, key: Key, use: str) -> Key:
         if key not in self._shared:
             return key
-        name = f"{_name(key)}-{use}"
+        name = f"{name_of(key)}-{use}"
         return (name, *key[1:]) if isinstance(key, tuple) else name
 
-    def _task(
-        self, key: Key, steps: list[GraphNode], inputs: list[Key], use: str, gates: Sequence[Key]
-    ) -> Task:
-        needs = [*(self._renamed(other, use) for other in inputs), *gates]
-        return Task(key, _Recipe(steps, inputs), *map(TaskRef, needs))
+    def _task(self, key: Key | None, recipe: Recipe, use: str, gates: Sequence[Key]) -> Task:
+        needs = [*(self._renamed(other, use) for other in recipe.inputs), *gates]
+        return Task(key, recipe, *map(TaskRef, needs))
 
 
 def _ordered(keys: Iterable[Key]) -> list[Key]:

@@ -1,58 +1,96 @@
-"""Where tiles lie, and inputs that differ from tile to tile."""
+"""Where tiles lie, how they group into a tree of blocks, and inputs that are not rasters."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import accumulate, product
-from typing import Any
+from typing import Generic, TypeAlias, TypeVar
 
 import dask.array as da
 import numpy as np
 from dask.tokenize import tokenize
 
+from xdrain._algorithms.tiles.adjacency import tiles_near
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._graph.inlining import Index
 from xdrain._graph.tiling import Chunks
 
+Value = TypeVar("Value", covariant=True)
 
-class PerTile:
+Index: TypeAlias = tuple[int, ...]
+Cells: TypeAlias = Array | da.Array
+
+#: A block merges this many parts along each axis.
+_FAN = 2
+
+
+class PerTile(Generic[Value]):
     """An input that is worked out for each tile, from its box, while the graph is built."""
 
-    def __init__(self, function: Callable[[Box], Any], *identity: Any) -> None:
+    def __init__(self, function: Callable[[Box], Value], *identity: object) -> None:
         self.function, self.identity = function, identity
 
     def __dask_tokenize__(self) -> str:
         return tokenize(self.identity)
 
 
+class PerSlice(Generic[Value]):
+    """The result of a reduction: one object for each slice, as a raster of a single cell."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+
+    def __dask_tokenize__(self) -> str:
+        return tokenize(self.cells)
+
+
+Source: TypeAlias = Cells | PerTile[object] | PerSlice[object] | None
+"""What may be given for an operation's input."""
+
+
 class Layout:
+    """Tiles of one slice each. Level 0 of their tree is the tiles, and level `depth` the grid."""
+
     def __init__(self, chunks: Chunks) -> None:
         self.chunks = chunks
         self.numblocks = tuple(map(len, chunks))
-        self.rows, self.cols = ([0, *accumulate(sizes)] for sizes in chunks[-2:])
+        self._starts = [[0, *accumulate(sizes)] for sizes in chunks[-2:]]
+        self.depth = 0
+        while _FAN**self.depth < max(self.numblocks[-2:]):
+            self.depth += 1
 
-    def box(self, index: Index, span: int = 1) -> Box:
-        """Return the box of a tile, or of a block that is ``span`` tiles a side."""
+    def box(self, index: Index, level: int = 0) -> Box:
+        """Return the box of a tile, or of a block at a higher level."""
+        span = _FAN**level
         (top, bottom), (left, right) = (
-            (edges[i * span], edges[min((i + 1) * span, len(edges) - 1)])
-            for edges, i in zip((self.rows, self.cols), index[-2:], strict=True)
+            (starts[i * span], starts[min((i + 1) * span, len(starts) - 1)])
+            for starts, i in zip(self._starts, index[-2:], strict=True)
         )
-        return Box(top, bottom, left, right, self.rows[-1], self.cols[-1])
+        return Box(top, bottom, left, right, self._starts[0][-1], self._starts[1][-1])
+
+    def parts(self, index: Index, level: int) -> list[Index]:
+        """Return a block's parts, one level down."""
+        span = _FAN ** (level - 1)
+        ranges = (
+            range(i * _FAN, min((i + 1) * _FAN, -(-count // span)))
+            for i, count in zip(index[-2:], self.numblocks[-2:], strict=True)
+        )
+        return [(*index[:-2], *place) for place in product(*ranges)]
+
+    def roots(self) -> list[Index]:
+        """Return the block that is the whole grid, for each slice."""
+        return [(*lead, 0, 0) for lead in np.ndindex(self.numblocks[:-2])]
 
     def neighbours(self, index: Index, depth: int) -> Iterator[Index]:
-        near = (
-            range(
-                max(bisect_right(edges, edges[i] - depth) - 1, 0),
-                min(bisect_left(edges, edges[i + 1] + depth), len(edges) - 1),
-            )
-            for edges, i in zip((self.rows, self.cols), index[-2:], strict=True)
-        )
+        """Yield the other tiles that lie within ``depth`` cells of one."""
+        near = (tiles_near(*axis, depth) for axis in zip(self._starts, index[-2:], strict=True))
         return ((*index[:-2], *place) for place in product(*near) if place != index[-2:])
 
 
-def tiles_of(inputs: Sequence[Any]) -> Chunks:
-    axes = zip(*(item.chunks for item in inputs if isinstance(item, da.Array)), strict=True)
-    return tuple(max(sizes, key=len) for sizes in axes)
+def without_slices(block: Array, channels: int) -> Array:
+    """Return a chunk, which holds one slice, as a tile."""
+    return np.asarray(block).reshape(block.shape[-3 if channels else -2 :])
 
 
-def plane(block: Any) -> Array:
-    return np.asarray(block).reshape(block.shape[-2:])
+def boxed(value: object, ndim: int) -> Array:
+    """Return any value as a chunk of one object."""
+    chunk = np.empty((1,) * ndim, object)
+    chunk[(0,) * ndim] = value
+    return chunk

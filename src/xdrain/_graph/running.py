@@ -1,83 +1,111 @@
 """Run graphs, on whichever scheduler is in force."""
 
-import gc
 import socket
-import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, redirect_stdout
-from types import FunctionType, ModuleType
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, TypeAlias
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.base import get_scheduler
-from dask.diagnostics.progress import ProgressBar
-from dask.highlevelgraph import HighLevelGraph
+from dask.callbacks import Callback
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
-from xdrain._graph.costs import costs_of, free_space, require_room
-from xdrain._graph.inlining import Index
-from xdrain._graph.scratch import scratch_directory
+from xdrain._algorithms.tiles.box import Array
+from xdrain._compat import follow_tasks
+from xdrain._graph.costs import free_space, require_room
+from xdrain._graph.inlining import Inliner
+from xdrain._graph.layers import Ancestry, Tasks, held_by, underlying
+from xdrain._graph.layout import Index
+from xdrain._graph.progress import Progress, is_watched
+from xdrain._graph.scratch import Parked, scratch_directory
 
-Actions = Mapping[Index, Callable[[Any], Any]]
+if TYPE_CHECKING:
+    from distributed import Client
+
+Writers: TypeAlias = Mapping[Index, Callable[[Array], None]]
+
+#: A chunk that needs more parked results than this is a reduction, whose tasks run side by side.
+_MOST_INLINED = 64
 
 
-def for_each(
-    label: str, work: Sequence[tuple[da.Array, Actions]], progress: bool = False
-) -> list[Any]:
-    """Apply actions to chunks of arrays, all in one graph, and return their results in order.
+def write_chunks(work: Sequence[tuple[da.Array, Writers]], progress: str | None = None) -> None:
+    """Write chunks of arrays, all in one graph. A chunk that has no writer is not made."""
+    token, written = uuid.uuid4().hex, []
+    for number, (array, writers) in enumerate(work):
+        if writers:
+            written.append(_written(f"write-{number}{token}", underlying(array), writers))
+    if written:
+        compute(da.concatenate(written), progress)
 
-    A chunk that has no action is not made.
+
+def _written(name: str, array: da.Array, writers: Writers) -> da.Array:
+    """Return a lazy array with one entry for each chunk that is written.
+
+    A chunk that waits for a sweep is made inside its writer. Were it to share a task with another
+    array, as ``filled - dem`` does with ``dem``, that task's result would wait as long.
     """
-    name = f"{label}-{uuid.uuid4().hex}"
-    pairs = [(array.name, *pair) for array, actions in work for pair in actions.items()]
-    if not pairs:
-        return []
-    tasks = {
-        (name, i): Task((name, i), boxed, action, TaskRef((source, *index)))
-        for i, (source, index, action) in enumerate(pairs)
-    }
-    graph = HighLevelGraph.from_collections(name, tasks, [array for array, _ in work])
-    results = da.Array(graph, name, ((1,) * len(tasks),), meta=np.empty(0, object))
-    client = _client()
-    if not (progress and client):
-        with ProgressBar(out=sys.stderr, dt=0.25) if progress else nullcontext():
-            return list(dask.compute(results)[0])
-    from distributed import progress as show
-
-    future = client.compute(results)
-    with redirect_stdout(sys.stderr):
-        show(future, interval="250ms")
-    return list(future.result())
+    tasks: Tasks = {}
+    ancestry = Ancestry([array])
+    inliner = Inliner(array, tasks) if ancestry.waiting_names() else None
+    if inliner is not None and len(inliner.waits_for(next(iter(writers)))) <= _MOST_INLINED:
+        for i, (index, write) in enumerate(writers.items()):
+            chunk = inliner.read(index, name, inliner.waits_for(index))
+            tasks[name, i] = Task((name, i), _write, write, chunk)
+        graph = ancestry.under({name: MaterializedLayer(tasks, ancestry.annotations())})
+    else:
+        tasks = {
+            (name, i): Task((name, i), _write, write, TaskRef((array.name, *index)))
+            for i, (index, write) in enumerate(writers.items())
+        }
+        graph = HighLevelGraph.from_collections(name, tasks, [array])
+    return da.Array(graph, name, ((1,) * len(writers),), meta=np.empty(0, bool))
 
 
-def boxed(function: Callable[..., Any], *args: Any) -> Any:
-    """Return any result as a chunk of one object."""
-    box = np.empty(1, object)
-    box[0] = function(*args)
-    return box
+def _write(write: Callable[[Array], None], chunk: Array) -> Array:
+    write(chunk)
+    return np.ones(1, bool)
 
 
-def held_by(roots: Iterable[Any], kinds: tuple[type, ...]) -> Iterator[Any]:
-    """Yield the objects of these kinds that the roots hold, however deeply."""
-    opaque = (type, ModuleType, FunctionType, TaskRef, np.ndarray)
-    stack = list(roots)
-    seen = set()
-    while stack:
-        item = stack.pop()
-        if id(item) in seen or isinstance(item, opaque):
-            continue
-        seen.add(id(item))
-        if isinstance(item, kinds):
-            yield item
-        else:
-            stack.extend(filter(gc.is_tracked, gc.get_referents(item)))
+def compute(array: da.Array, progress: str | None = None) -> Array:
+    """Return an array's values. Given a label for it, show the ``progress`` to whoever watches."""
+    # dask's fusion of tasks would drop their annotations.
+    optimise = not any(layer.annotations for layer in array.dask.layers.values())
+    if not optimise:
+        graph = array.dask.cull(array.__dask_keys__())
+        array = da.Array(graph, array.name, array.chunks, dtype=array.dtype)
+    with ExitStack() as stack:
+        shown = Progress(progress) if progress is not None and is_watched() else None
+        if shown is not None:
+            stack.enter_context(closing(shown.bar))
+        client = _client()
+        if client is None:
+            stack.enter_context(Callback(finish=_release_after_failure))
+            if shown is not None:
+                stack.enter_context(shown)
+            return array.compute(optimize_graph=optimise)
+        future = client.compute(array, optimize_graph=optimise)
+        # A traceback keeps the future alive, and a notebook keeps the traceback.
+        stack.callback(future.release)
+        if shown is not None:
+            follow_tasks(future, shown.report)
+        return future.result()
 
 
-def _client() -> Any:
+def _release_after_failure(
+    graph: object, state: Mapping[str, Mapping[object, object]], failed: bool
+) -> None:
+    """Free the scratch of the local scheduler's results, which a traceback would keep alive."""
+    if failed:
+        for handle in held_by(list(state.get("cache", {}).values()), (Parked,)):
+            handle.discard()
+
+
+def _client() -> "Client | None":
     client = getattr(get_scheduler(), "__self__", None)
     return client if hasattr(client, "futures") else None
 
@@ -90,7 +118,7 @@ def thread_count() -> int:
 
 def require_scratch(arrays: Iterable[da.Array]) -> None:
     """Refuse a graph whose waiting tiles will not fit, on this machine or on the cluster's."""
-    largest = max(costs_of(arrays), key=lambda cost: cost.scratch, default=None)
+    largest = max(Ancestry(arrays).costs(), key=lambda cost: cost.scratch, default=None)
     if largest is None or not largest.scratch:
         return
     if client := _client():

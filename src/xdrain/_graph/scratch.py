@@ -3,24 +3,47 @@
 import heapq
 import os
 import pickle
-import sys
 import tempfile
 import threading
 import weakref
-from collections import deque
 from dataclasses import dataclass
 from functools import cache
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import dask
 import numpy as np
-from dask.callbacks import Callback
 
+from xdrain._algorithms.tiles.box import Array
+from xdrain._compat import running_worker
 from xdrain._graph.costs import free_space, require_room
 
 _PAGE = 1 << 18
 #: Blosc takes less than 2 GiB at a time.
 _PIECE = 1 << 28
+#: What a handle tells dask of its size: more than an answer, so that the scheduler brings the
+#: answer to the tile, and so much less than the tile that workers see no reason to spill it.
+HANDLE_BYTES = 1 << 17
+#: The "auto" cache retains rasters of up to this many cells.
+_RETAINED_CELLS = 1 << 25
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Where tiles wait: in memory, in scratch space, or nowhere, so that they are made again."""
+
+    mode: Literal["retain", "disk", "evict"]
+    directory: str | None
+
+    @classmethod
+    def for_cells(
+        cls, cells: int, mode: Literal["auto", "retain", "disk", "evict"], directory: str | None
+    ) -> "Cache":
+        if mode == "auto":
+            return cls("retain" if cells <= _RETAINED_CELLS else "disk", directory)
+        return cls(mode, directory)
+
+    def parking(self, scratch: int = 0) -> "Parking":
+        return Parking(self.mode == "disk", self.directory, scratch)
 
 
 @dataclass(frozen=True)
@@ -34,16 +57,16 @@ class Parking:
 
     def require_room(self) -> None:
         """A worker cannot tell its share of the tiles, so a cluster is checked by its client."""
-        if self.on_disk and _worker() is None:
+        if self.on_disk and running_worker() is None:
             directory = scratch_directory(self.directory)
             used = _arena(self.directory).pages * _PAGE
             require_room(self.scratch, free_space(directory) + used, directory)
 
-    def park(self, value: Any) -> Any:
+    def park(self, value: object) -> object:
         return Parked(value, self.directory) if self.on_disk else value
 
 
-def fetch(value: Any) -> Any:
+def fetch(value: object) -> Any:
     """Undo `Parking.park`."""
     return value.load() if isinstance(value, Parked) else value
 
@@ -52,16 +75,9 @@ def scratch_directory(directory: str | None) -> str:
     """Return where this process keeps its scratch file."""
     if directory is not None:
         return directory
-    if (worker := _worker()) is not None:
+    if (worker := running_worker()) is not None:
         return str(worker.local_directory)
     return str(dask.config.get("temporary_directory", None) or _system_directory())
-
-
-def _worker() -> Any:
-    """`get_worker` answers only inside a task, and tiles also arrive between tasks."""
-    distributed = sys.modules.get("distributed")
-    workers = () if distributed is None else list(distributed.Worker._instances)
-    return next((worker for worker in workers if worker.status.name in ("running", "paused")), None)
 
 
 @cache
@@ -116,7 +132,7 @@ class _Arena:
         self.pages += 1
         return self.pages - 1
 
-    def read(self, pages: list[int], size: int) -> Any:
+    def read(self, pages: list[int], size: int) -> Array:
         data = np.empty(size, np.uint8)
         with self._lock:
             if self._file is None or not pages:
@@ -139,7 +155,7 @@ class _Arena:
 _ARENAS: dict[tuple[int, str | None], _Arena] = {}
 _THREAD = threading.local()
 #: How many of a thread's latest values stay in memory.
-RECENT = 2
+_RECENT = 2
 
 
 def _arena(directory: str | None) -> _Arena:
@@ -154,16 +170,17 @@ class Parked:
     and releases it like any result, and workers need no shared file system.
     """
 
-    def __init__(self, value: Any, directory: str | None) -> None:
+    def __init__(self, value: object, directory: str | None) -> None:
         self._directory = directory
         self._value = value
         self._pages: list[int] = []
         self._size = 0
-        recent = vars(_THREAD).setdefault("recent", deque())
+        recent = [ref for ref in getattr(_THREAD, "recent", ()) if ref() is not None]
         recent.append(weakref.ref(self))
-        previous = recent.popleft()() if len(recent) > RECENT else None
-        if previous is not None and (waiting := previous._value) is not None:
-            previous._write(_compress(waiting))
+        oldest = recent.pop(0)() if len(recent) > _RECENT else None
+        _THREAD.recent = recent
+        if oldest is not None and (waiting := oldest._value) is not None:
+            oldest._write(_compress(waiting))
 
     @property
     def _arena(self) -> _Arena:
@@ -174,7 +191,7 @@ class Parked:
         self._value = None
         weakref.finalize(self, self._arena.release, self._pages)
 
-    def load(self) -> Any:
+    def load(self) -> object:
         value = self._value
         return _decompress(self._arena.read(self._pages, self._size)) if value is None else value
 
@@ -192,12 +209,10 @@ class Parked:
         self._write(state[1])
 
     def __sizeof__(self) -> int:
-        # More than an answer, so that the scheduler brings the answer to the tile, and so much
-        # less than the tile that workers see no reason to spill it again.
-        return 1 << 17
+        return HANDLE_BYTES
 
 
-def _compress(value: Any) -> bytes:
+def _compress(value: object) -> bytes:
     from numcodecs import blosc
 
     buffers: list[pickle.PickleBuffer] = []
@@ -213,24 +228,12 @@ def _compress(value: Any) -> bytes:
     return pickle.dumps((head, packed), 5)
 
 
-def _decompress(data: Any) -> Any:
+def _decompress(data: Array) -> object:
     from numcodecs import blosc
 
-    head, packed = pickle.loads(data)
+    head, packed = pickle.loads(data.data)
     buffers = [np.empty(size, np.uint8) for size, _ in packed]
     for buffer, (_, pieces) in zip(buffers, packed, strict=True):
         for i, piece in enumerate(pieces):
             blosc.decompress(piece, buffer[i * _PIECE : (i + 1) * _PIECE])
     return pickle.loads(head, buffers=buffers)
-
-
-def _discard_after_error(graph: Any, state: dict[str, Any], failed: bool) -> None:
-    if failed:
-        for value in list(state.get("cache", {}).values()):
-            for part in value if type(value) is tuple else (value,):
-                if isinstance(part, Parked):
-                    part.discard()
-
-
-#: A traceback keeps the local scheduler's results alive, and a notebook keeps the traceback.
-release_on_error = Callback(finish=_discard_after_error)

@@ -1,10 +1,9 @@
 """Write Cloud-Optimised GeoTIFFs: the tiles as they are ready, and then GDAL's COG driver."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 from xml.etree import ElementTree
 
 import dask.array as da
@@ -13,29 +12,27 @@ import rasterio
 import rasterio.shutil
 import xarray as xr
 from affine import Affine
-from rasterio._err import CPLE_BaseError
 from rasterio.dtypes import dtype_rev, typename_fwd
 from rasterio.enums import ColorInterp
+from rasterio.io import DatasetWriter
 from rasterio.windows import Window
 
+from xdrain._algorithms.tiles.box import Array, DType
+from xdrain._compat import GdalError
 from xdrain._geo.grid import Grid
-from xdrain._graph.running import Actions, for_each, require_scratch
-from xdrain._io.guards import in_tiles, inputs_of, refuse_existing, refuse_inputs, replacing
-from xdrain._xarray import metadata as meta
+from xdrain._graph.running import Writers, require_scratch, write_chunks
+from xdrain._io.chunking import in_tiles
+from xdrain._io.guards import refuse_existing, refuse_inputs, replacing
 from xdrain._xarray import variables
+from xdrain._xarray.lineage import files_of
+from xdrain._xarray.metadata import products, tags
+from xdrain._xarray.metadata.nodata import storage_of
+from xdrain._xarray.metadata.storing import for_geotiff
+from xdrain._xarray.metadata.units import units_of
 
 _BLOCK = 512
-#: How overviews are made, where a mean would be wrong. The greatest value keeps thin rivers.
-_RESAMPLING = {
-    name: method
-    for method, names in {
-        "MAX": "flow_accumulation upstream_area streams sinks stream_links stream_order",
-        "MODE": "basins watershed",
-        "NEAREST": "flow_direction direction_codes aspect",
-        "AVERAGE": "elevation hillshade color_relief",
-    }.items()
-    for name in names.split()
-}
+#: GDAL's names for the ways to make overviews. It has no maximum, so `_halve` makes those.
+_RESAMPLING = {"mean": "AVERAGE", "mode": "MODE", "nearest": "NEAREST", "max": "NEAREST"}
 _DRAFT = {"tiled": True, "compress": "ZSTD", "zstd_level": 1, "transform": Affine.scale(2, -2)}
 
 
@@ -78,7 +75,7 @@ def to_cog(
     """
     dataset = variables.as_dataset(data)
     paths = cog_paths(path, variables.candidates(dataset, "any"))
-    inputs = list(inputs_of(dataset))
+    inputs = list(files_of(dataset))
     for file in paths.values():
         refuse_inputs(file, inputs)
         refuse_existing(file, overwrite)
@@ -87,20 +84,22 @@ def to_cog(
     require_scratch(raster.cells for raster in rasters.values())
     with ExitStack() as stack:
         drafts = {stack.enter_context(replacing(file)): raster for file, raster in rasters.items()}
-        for_each("write", [(r.cells, r.actions(draft)) for draft, r in drafts.items()], progress)
+        work = [(raster.cells, raster.writers(draft)) for draft, raster in drafts.items()]
+        write_chunks(work, os.path.basename(path) if progress else None)
         for draft, raster in drafts.items():
             raster.join(draft)
     return list(rasters)
 
 
-def cog_paths(path: str | os.PathLike[str], names: Iterable[Any]) -> dict[Any, str]:
+def cog_paths(path: str | os.PathLike[str], names: Iterable[Hashable]) -> dict[Hashable, str]:
     names, (stem, suffix) = list(names), os.path.splitext(os.fspath(path))
     if not names:
         raise ValueError("there is no raster to write")
     if len(names) == 1:
         return {names[0]: stem + suffix}
-    for name in (name for name in names if {"/", "\\"} & set(str(name))):
-        raise ValueError(f"the variable {name!r} cannot be part of a file's name: rename it")
+    for name in names:
+        if {"/", "\\"} & set(str(name)):
+            raise ValueError(f"the variable {name!r} cannot be part of a file's name: rename it")
     return {name: f"{stem}_{name}{suffix}" for name in names}
 
 
@@ -115,25 +114,26 @@ class _Raster:
             )
         self.transform = self.grid.transform
         cells = array.transpose(..., *self.grid.dims).data
-        cells = cells[..., :: 1 - 2 * self.grid.y.flipped, :: 1 - 2 * self.grid.x.flipped]
+        cells = cells[(..., *self.grid.north_up)]
         self.cells = cells if cells.ndim == 3 else cells[None]
-        self.dtype, self.nodata = meta.for_geotiff(array)
+        self.dtype, self.nodata = for_geotiff(array)
         self.windows = da.core.slices_from_chunks(self.cells.chunks)
 
-    def actions(self, draft: str) -> Actions:
+    def writers(self, draft: str) -> Writers:
         indices = enumerate(np.ndindex(self.cells.numblocks))
         return {
             at: partial(_write, f"{draft}.{i}.tif", self.dtype, self.nodata) for i, at in indices
         }
 
     def join(self, draft: str) -> None:
-        product = meta.product_of(self.array) or ("streams" if self.array.dtype == bool else "")
-        method = _RESAMPLING.get(product, "AVERAGE" if self.dtype.kind == "f" else "NEAREST")
+        rule = tags.drawn_as(self.array).coarsening
+        if tags.product_of(self.array) is None and self.array.dtype.kind in "iu":
+            rule = "nearest"  # They may be classes.
         mosaic, overviews = f"{draft}.vrt", list[str]()
         self._mosaic(draft, overviews).write(mosaic, "utf-8")
         try:
             with rasterio.Env(GDAL_CACHEMAX=256 << 20):
-                while method == "MAX" and max(self.grid.shape) > _BLOCK << len(overviews):
+                while rule == "max" and max(self.grid.shape) > _BLOCK << len(overviews):
                     overviews.append(f"{draft}.overview{len(overviews)}.tif")
                     _halve([mosaic, *overviews][-2], overviews[-1])
                 self._mosaic(draft, overviews).write(mosaic, "utf-8")
@@ -149,26 +149,28 @@ class _Raster:
                         predictor="YES" if self.dtype.kind == "f" else "NO",
                         bigtiff="IF_SAFER",
                         num_threads="ALL_CPUS",
-                        resampling="NEAREST" if method == "MAX" else method,
+                        resampling=_RESAMPLING[rule],
                     )
-        except CPLE_BaseError as error:
+        except GdalError as error:
             raise OSError(f"cannot write {os.path.basename(draft)}: {error}") from None
 
-    def _describe(self, file: Any) -> None:
-        array, storage = self.array, meta.storage_of(self.array)
+    def _describe(self, file: DatasetWriter) -> None:
+        array, storage = self.array, storage_of(self.array)
         if self.grid.crs is not None:
             file.crs = array.rio.crs or self.grid.crs
-        file.update_tags(**meta.tags_of(array))
+        file.update_tags(**tags.lasting(array.attrs))
         file.descriptions = [str(array.name)] * file.count
-        file.units = [str(array.attrs.get("units", ""))] * file.count
+        file.units = [units_of(array) or ""] * file.count
         file.scales, file.offsets = [storage.scale] * file.count, [storage.offset] * file.count
-        if meta.product_of(array) == meta.COLOURS.name and file.count == 4:
+        if tags.product_of(array) is products.COLOURS and file.count == 4:
             file.colorinterp = [ColorInterp[name] for name in ("red", "green", "blue", "alpha")]
 
-    def _mosaic(self, draft: str, overviews: list[str]) -> Any:
+    def _mosaic(self, draft: str, overviews: list[str]) -> ElementTree.ElementTree:
         """Return the VRT of the tiles."""
 
-        def add(parent: Any, tag: str, text: str = "", **attributes: Any) -> Any:
+        def add(
+            parent: ElementTree.Element, tag: str, text: str = "", **attributes: object
+        ) -> ElementTree.Element:
             child = ElementTree.SubElement(parent, tag, _texts(attributes))
             child.text = text
             return child
@@ -180,8 +182,9 @@ class _Raster:
         add(root, "GeoTransform", ", ".join(map(repr, map(float, self.transform.to_gdal()))))
         kind = typename_fwd[dtype_rev[self.dtype.name]]
         bands = [add(root, "VRTRasterBand", dataType=kind, band=i + 1) for i in range(count)]
-        for band in bands if self.nodata is not None else ():
-            add(band, "NoDataValue", repr(self.nodata))  # rasterio cannot set one for int64.
+        if self.nodata is not None:
+            for band in bands:
+                add(band, "NoDataValue", repr(self.nodata))  # rasterio cannot set one for int64.
         for i, (own, rows, cols) in enumerate(self.windows):
             size = {"xSize": cols.stop - cols.start, "ySize": rows.stop - rows.start}
             for number, band in enumerate(bands[own], 1):
@@ -198,7 +201,7 @@ class _Raster:
         return ElementTree.ElementTree(root)
 
 
-def _texts(attributes: Mapping[str, Any]) -> dict[str, str]:
+def _texts(attributes: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value) for name, value in attributes.items()}
 
 
@@ -217,7 +220,7 @@ def _halve(source: str, target: str) -> None:
                 coarse.write(np.fmax(cells[..., ::2], cells[..., 1::2]), window=window)
 
 
-def _write(path: str, dtype: Any, nodata: Any, tile: Any) -> None:
+def _write(path: str, dtype: DType, nodata: float | None, tile: Array) -> None:
     if tile.dtype.kind == "f" and nodata == nodata and nodata is not None:
         tile = np.where(np.isnan(tile), nodata, tile)
     count, height, width = tile.shape

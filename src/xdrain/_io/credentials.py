@@ -6,12 +6,15 @@ They may hold secrets, so whatever carries them keeps them out of its repr.
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeAlias
 from urllib.parse import urlsplit
 
 import rasterio.env
 
 from xdrain._extras import require
+
+#: For fsspec.
+StorageOptions: TypeAlias = Mapping[str, object] | None
 
 _GDAL_PREFIXES = ("GDAL_", "CPL_", "VSI", "GTIFF_", "AAIGRID_")
 _CLOUD_PREFIXES = ("AWS_", "GS_", "AZURE_", "OSS_", "SWIFT_")
@@ -39,7 +42,7 @@ def shown(path: str) -> str:
     return path.partition("?")[0].replace(f"{head}@{host}", host)
 
 
-def gdal_settings(remote: bool) -> dict[str, Any]:
+def gdal_settings(remote: bool) -> dict[str, object]:
     """Return GDAL's options, from the environment and from any `rasterio.Env`."""
     found = {**os.environ, **(rasterio.env.getenv() if rasterio.env.hasenv() else {})}
     prefixes = _GDAL_PREFIXES + _CLOUD_PREFIXES * remote
@@ -47,13 +50,13 @@ def gdal_settings(remote: bool) -> dict[str, Any]:
 
 
 @contextmanager
-def gdal_using(settings: Mapping[str, Any]) -> Iterator[None]:
+def gdal_using(settings: Mapping[str, object]) -> Iterator[None]:
     with rasterio.Env(session=rasterio.session.DummySession()):
         rasterio.env.setenv(**settings)  # `Env` itself refuses credentials.
         yield
 
 
-def storage_settings(url: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+def storage_settings(url: str, given: StorageOptions) -> dict[str, object]:
     """Return fsspec's options for a URL: those given, and otherwise the environment's for S3."""
     scheme = urlsplit(url).scheme
     if scheme in _LIBRARIES:

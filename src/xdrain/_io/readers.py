@@ -4,7 +4,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -13,15 +12,24 @@ import xarray as xr
 from affine import Affine
 from rasterio.enums import MaskFlags
 from rasterio.errors import RasterioError
+from rasterio.io import DatasetReader
 
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.box import Array, Box, DType
 from xdrain._algorithms.tiles.decoding import Storage
 from xdrain._extras import require
 from xdrain._geo.grid import Grid, georeferenced
-from xdrain._io.credentials import gdal_settings, gdal_using, is_remote, shown, storage_settings
-from xdrain._xarray import metadata as meta
+from xdrain._io.credentials import (
+    StorageOptions,
+    gdal_settings,
+    gdal_using,
+    is_remote,
+    shown,
+    storage_settings,
+)
 from xdrain._xarray import variables
 from xdrain._xarray.lineage import Reader
+from xdrain._xarray.metadata import tags
+from xdrain._xarray.metadata.nodata import declared_by, in_dtype, storage_when_opened, was_packed
 
 _NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
@@ -43,18 +51,17 @@ class FileReader(Reader, ABC):
 @dataclass(frozen=True)
 class Source:
     path: str
-    #: The dims, coords and dtype of the raster, around values that take no memory.
+    #: The raster's name, dims, coords, attrs and dtype, around a `placeholder`.
     frame: xr.DataArray
     read: FileReader
     #: The rows and columns that the file stores together.
     block: tuple[int, ...]
-    attrs: dict[Any, Any]
-    markers: tuple[Any, ...]
+    markers: tuple[float, ...]
     packed: bool
 
 
 def open_source(
-    path: str, variable: Hashable | None, nodata: Iterable[float], storage_options: Any
+    path: str, variable: Hashable | None, nodata: Iterable[float], storage_options: StorageOptions
 ) -> Source:
     name = shown(path).lower().rstrip("/")
     if name.endswith(".zarr") or any(os.path.exists(os.path.join(path, m)) for m in ZARR_MARKS):
@@ -75,7 +82,8 @@ def _unreadable(path: str, error: BaseException) -> OSError:
     return OSError(f"cannot read {shown(path)}: {cause}")
 
 
-def _placeholder(shape: tuple[int, ...], dtype: Any) -> Array:
+def placeholder(shape: tuple[int, ...], dtype: DType) -> Array:
+    """Return values that take no memory."""
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
@@ -85,7 +93,7 @@ class _GdalReader(FileReader):
 
     band: int
     masked: bool
-    settings: dict[str, Any] = field(repr=False)
+    settings: dict[str, object] = field(repr=False)
 
     def __call__(self, rows: slice, cols: slice) -> Array:
         window = (rows.start, rows.stop), (cols.start, cols.stop)
@@ -100,21 +108,23 @@ class _GdalReader(FileReader):
         return values
 
 
-def _from_gdal(path: str, file: Any, variable: Hashable | None, nodata: Iterable[float]) -> Source:
+def _from_gdal(
+    path: str, file: DatasetReader, variable: Hashable | None, nodata: Iterable[float]
+) -> Source:
     band = _band(path, file, variable)
     i = band - 1
     if file.dtypes[i].startswith("complex"):
         raise ValueError(f"{shown(path)} holds complex numbers, not elevations")
     dtype = np.dtype(file.dtypes[i])
     declared = [value for value in (*nodata, file.nodatavals[i]) if value is not None]
-    storage = Storage(meta.in_dtype(declared, dtype), file.scales[i], file.offsets[i])
+    storage = Storage(in_dtype(declared, dtype), file.scales[i], file.offsets[i])
     transform = file.transform
     if transform.is_identity:  # GDAL's stand-in for none would put row 0 in the south.
         transform = Affine(1, 0, 0, 0, -1, file.height)
-    frame = georeferenced(_placeholder(file.shape, storage.dtype(dtype)), transform, file.crs)
-    attrs = {**file.tags(), **file.tags(band)}
+    frame = georeferenced(placeholder(file.shape, storage.dtype(dtype)), transform, file.crs)
+    frame.attrs = {**file.tags(), **file.tags(band)}
     if file.units[i]:
-        attrs["units"] = file.units[i]
+        frame.attrs["units"] = file.units[i]
     block = file.block_shapes[i]
     if file.driver in _TEXT_DRIVERS:
         block = (max(_TEXT_CELLS // file.width, 1), file.width)
@@ -122,10 +132,10 @@ def _from_gdal(path: str, file: Any, variable: Hashable | None, nodata: Iterable
     files = (path, *file.files)
     settings = gdal_settings(remote=any(map(is_remote, files)))
     reader = _GdalReader(files, path, storage, band, masked, settings)
-    return Source(path, frame, reader, block, attrs, tuple(declared), storage.packed)
+    return Source(path, frame, reader, block, tuple(declared), storage.packed)
 
 
-def _band(path: str, file: Any, variable: Hashable | None) -> int:
+def _band(path: str, file: DatasetReader, variable: Hashable | None) -> int:
     if not file.count:
         raise ValueError(f"{shown(path)} holds several rasters: open one of {file.subdatasets}")
     bands = [i for i in file.indexes if file.colorinterp[i - 1].name != "alpha"]
@@ -153,10 +163,10 @@ class _XarrayReader(FileReader):
         return self.storage.values(Box.whole(*tile.shape), tile)
 
 
-def _open_zarr(path: str, storage_options: Any) -> xr.Dataset:
+def _open_zarr(path: str, storage_options: StorageOptions) -> xr.Dataset:
     import zarr
 
-    options: Any = storage_settings(path, storage_options) or None
+    options = storage_settings(path, storage_options) or None
     try:
         consolidated = (
             zarr.open_group(path, mode="r", storage_options=options).metadata.consolidated_metadata
@@ -186,7 +196,7 @@ def _open_netcdf(path: str) -> xr.Dataset:
 def _from_xarray(
     path: str, dataset: xr.Dataset, variable: Hashable | None, nodata: Iterable[float]
 ) -> Source:
-    meta.require_finished(dataset, shown(path))
+    tags.require_finished(dataset, shown(path))
     dataset = variables.with_crs(dataset)
     if variable is None:
         roles = "elevation", "flow_direction", "any"
@@ -201,9 +211,9 @@ def _from_xarray(
         )
     array = array.squeeze([dim for dim in array.dims if dim not in grid.dims], drop=True)
     array = array.transpose(*grid.dims)
-    storage, declared = meta.storage_when_opened(array, nodata)
-    frame = array.copy(deep=False, data=_placeholder(array.shape, storage.dtype(array.dtype)))
+    storage, declared = storage_when_opened(array, nodata), (*nodata, *declared_by(array))
+    frame = array.copy(deep=False, data=placeholder(array.shape, storage.dtype(array.dtype)))
     stored = array.encoding.get("preferred_chunks", {})
     block = (stored.get(grid.y.dim, 1), stored.get(grid.x.dim, 1))
     reader = _XarrayReader((path,), path, storage, array.variable)
-    return Source(path, frame, reader, block, dict(array.attrs), declared, meta.was_packed(array))
+    return Source(path, frame, reader, block, declared, was_packed(array))

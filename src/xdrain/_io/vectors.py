@@ -4,10 +4,15 @@ import csv
 import warnings
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 from xdrain._extras import require
 from xdrain._io.guards import replacing
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from pandas import DataFrame, Series
+    from rasterio.crs import CRS
 
 _TABLES = (".csv", ".tsv", ".txt")
 #: How many lines of titles and notes may stand above the names of the columns.
@@ -19,7 +24,7 @@ _COLUMNS = (
 )
 
 
-def read_features(path: str) -> Any:
+def read_features(path: str) -> "GeoDataFrame":
     geopandas = require("geopandas")
     try:
         if len(layers := geopandas.list_layers(path).dropna()) != 1:
@@ -30,7 +35,7 @@ def read_features(path: str) -> Any:
         raise OSError(f"cannot read {path}: {error}") from None
 
 
-def read_points(path: str, crs: Any) -> Any:
+def read_points(path: str, crs: "CRS | None") -> "GeoDataFrame":
     """Read a vector file, or a table with named columns of coordinates."""
     if not path.lower().endswith(_TABLES):
         return read_features(path)
@@ -56,7 +61,7 @@ def _rows(lines: list[str], start: int) -> Iterator[tuple[int, list[str]]]:
     return ((start + reader.line_num, [cell.strip() for cell in row]) for row in reader)
 
 
-def _read_table(path: str) -> tuple[Any, tuple[str, str, bool]]:
+def _read_table(path: str) -> tuple["DataFrame", tuple[str, str, bool]]:
     """Return text, so that an id such as 00123 stays as it is, indexed by line, and its axes."""
     import pandas
 
@@ -84,7 +89,7 @@ def _read_table(path: str) -> tuple[Any, tuple[str, str, bool]]:
     return pandas.DataFrame(list(table.values()), list(table), names), axes
 
 
-def _numbers(path: str, column: Any) -> list[float]:
+def _numbers(path: str, column: "Series") -> list[float]:
     numbers = []
     for line, text in column.items():
         whole, comma, fraction = text.replace("\N{MINUS SIGN}", "-").partition(",")
@@ -105,11 +110,11 @@ def _numbers(path: str, column: Any) -> list[float]:
     return numbers
 
 
-def _is_angle(column: Any) -> bool:
+def _is_angle(column: "Series") -> bool:
     return column.name.lower().startswith("l")
 
 
-def numbers_in(points: Any, name: str, path: str) -> list[float]:
+def numbers_in(points: "GeoDataFrame", name: str, path: str) -> list[float]:
     """Return a column of a file of points as numbers, with NaN where it is blank."""
     if name not in points:
         raise ValueError(f"{path} has no column {name!r}")
@@ -117,7 +122,7 @@ def numbers_in(points: Any, name: str, path: str) -> list[float]:
     return _numbers(path, text.set_axis(range(2, len(text) + 2)))
 
 
-def write_geopackage(layers: Mapping[str, Any], path: str) -> None:
+def write_geopackage(layers: Mapping[str, "GeoDataFrame"], path: str) -> None:
     with replacing(path) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")  # The raster had none.
         for name, layer in layers.items():

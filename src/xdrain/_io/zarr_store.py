@@ -4,26 +4,37 @@ import json
 import os
 import shutil
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import dask.array as da
 import fsspec
 import numpy as np
 import xarray as xr
 
-from xdrain._graph.running import Actions, for_each, require_scratch
-from xdrain._io.credentials import is_remote, shown, storage_settings
-from xdrain._io.guards import in_tiles, inputs_of, refuse_inputs, resolved
+from xdrain._algorithms.tiles.box import Array
+from xdrain._graph.running import Writers, require_scratch, write_chunks
+from xdrain._io.chunking import in_tiles
+from xdrain._io.credentials import StorageOptions, is_remote, shown, storage_settings
+from xdrain._io.fingerprint import fingerprint
+from xdrain._io.guards import refuse_inputs, resolved
 from xdrain._io.readers import ZARR_MARKS
-from xdrain._xarray import metadata as meta
 from xdrain._xarray import variables
-from xdrain._xarray.lineage import fingerprint
+from xdrain._xarray.lineage import files_of
+from xdrain._xarray.metadata.storing import for_zarr, unpacked
+from xdrain._xarray.metadata.tags import UNFINISHED
+
+if TYPE_CHECKING:
+    import zarr
+
+ZarrFormat: TypeAlias = Literal[2, 3]
 
 #: The version of the mark on an unfinished store.
-_FORMAT = 1
+_FORMAT = 2
+#: In place of a job's fingerprint, where no tile may be kept and any job may start again.
+_NO_JOB = ""
 #: An overwrite is written beside its target, under this suffix, and then takes its place.
 _NEW, _OLD = ".xdrain-new", ".xdrain-old"
 _INNER_CHUNK = 512
@@ -35,10 +46,10 @@ def to_zarr(
     resume: bool = False,
     *,
     overwrite: bool = False,
-    zarr_format: Literal[2, 3] = 2,
+    zarr_format: ZarrFormat = 2,
     shards: bool = False,
     progress: bool = False,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Compute all variables in one graph, and write each tile to a Zarr store as it is ready.
 
@@ -80,8 +91,8 @@ def to_zarr(
         raise ValueError(f"store must be a path or a URL, not {type(store).__name__}")
     dataset = variables.as_dataset(data)
     target = _Store.at(store, storage_options)
-    refuse_inputs(target.url, inputs_of(dataset))
-    dataset = meta.unpacked(in_tiles(dataset))
+    refuse_inputs(target.url, files_of(dataset))
+    dataset = unpacked(in_tiles(dataset))
     tiled = {str(name): var for name, var in dataset.variables.items() if var.chunks is not None}
     layout = {name: (var.data.chunksize, var.dtype.name) for name, var in tiled.items()}
     job = fingerprint(dataset, layout, zarr_format, shards)
@@ -92,7 +103,7 @@ def to_zarr(
         place.remove()
         _lay_out(dataset, place, job, zarr_format, shards)
     work = [(var.data, _missing(place, name, var, zarr_format)) for name, var in tiled.items()]
-    for_each("write", work, progress)
+    write_chunks(work, os.path.basename(shown(target.url)) if progress else None)
     if place is not target:
         place.move_over(target)
     target.mark_finished()
@@ -104,7 +115,7 @@ def check_store(store: str, resume: bool, overwrite: bool) -> None:
     """Refuse, before the job is known, a store that no job could be written to."""
     target = _Store.at(store)
     if not (resume and (overwrite or target.job() is not None)):
-        _choose_place(target, "", resume, overwrite)
+        _choose_place(target, _NO_JOB, resume, overwrite)
 
 
 def remove_store(store: str) -> None:
@@ -114,10 +125,10 @@ def remove_store(store: str) -> None:
 @dataclass(frozen=True)
 class _Store:
     url: str = field(repr=False)
-    options: dict[str, Any] = field(repr=False)
+    options: dict[str, object] = field(repr=False)
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> "_Store":
+    def at(cls, path: str | os.PathLike[str], options: StorageOptions = None) -> "_Store":
         return cls(resolved(path), storage_settings(resolved(path), options))
 
     @property
@@ -125,12 +136,12 @@ class _Store:
         """Return the keywords with which zarr and xarray reach the store."""
         return {"storage_options": self.options} if self.options else {}
 
-    def _files(self) -> tuple[Any, str]:
+    def _files(self) -> tuple[fsspec.AbstractFileSystem, str]:
         files, path = fsspec.url_to_fs(self.url, **self.options)
         files.invalidate_cache()
         return files, path
 
-    def group(self, mode: Any = "r") -> Any:
+    def group(self, mode: Literal["r", "r+"] = "r") -> "zarr.Group":
         import zarr
 
         return zarr.open_group(self.url, mode=mode, use_consolidated=False, **self.access)
@@ -145,8 +156,12 @@ class _Store:
 
     def job(self) -> str | None:
         """Return the fingerprint of the job that has yet to finish here, if there is one."""
-        mark = self.group().attrs.get(meta.UNFINISHED) if self.is_zarr() else None
-        return None if mark is None else str(json.loads(mark)["job"])
+        mark = self.group().attrs.get(UNFINISHED) if self.is_zarr() else None
+        if mark is None:
+            return None
+        # Another release may give other values or another layout, so none of its tiles is kept.
+        stated = json.loads(str(mark))
+        return str(stated["job"]) if _mark(stated["job"]) == {UNFINISHED: mark} else _NO_JOB
 
     def keys(self, name: str) -> set[str]:
         """Return the files of an array. An empty one is what a power cut can leave."""
@@ -157,7 +172,10 @@ class _Store:
     def remove(self) -> None:
         files, path = self._files()
         if not self.is_empty():
-            files.rm(path, recursive=True) if is_remote(self.url) else shutil.rmtree(path)
+            if is_remote(self.url):
+                files.rm(path, recursive=True)
+            else:
+                shutil.rmtree(path)
 
     def move_over(self, target: "_Store") -> None:
         if is_remote(self.url):  # With no renaming, this store stays whole until the copy is.
@@ -186,9 +204,10 @@ class _Store:
                 if key.endswith(".partial"):  # zarr's name for a chunk that was being written.
                     os.remove(key)
         group = self.group("r+")
-        for node in (*group.array_values(), group):
-            if meta.UNFINISHED in node.attrs:
-                del node.attrs[meta.UNFINISHED]
+        nodes: list[zarr.Array[Any] | zarr.Group] = [*group.array_values(), group]
+        for node in nodes:
+            if UNFINISHED in node.attrs:
+                del node.attrs[UNFINISHED]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")  # Not yet in v3's spec.
             zarr.consolidate_metadata(group.store)
@@ -213,7 +232,7 @@ def _choose_place(target: _Store, job: str, resume: bool, overwrite: bool) -> _S
             f"{name} exists{' and is finished' * resume}: replace it with overwrite=True "
             "(--overwrite), or write to another path"
         )
-    if resume and unfinished not in (job, ""):
+    if resume and unfinished not in (job, _NO_JOB):
         raise _other_job(target)
     if not (resume or overwrite):
         raise FileExistsError(
@@ -230,26 +249,33 @@ def _other_job(store: _Store) -> ValueError:
     )
 
 
-def _lay_out(dataset: xr.Dataset, store: _Store, job: str, zarr_format: Any, shards: bool) -> None:
+def _mark(job: str) -> dict[str, str]:
+    return {UNFINISHED: json.dumps({"format": _FORMAT, "release": version("xdrain"), "job": job})}
+
+
+def _lay_out(
+    dataset: xr.Dataset, store: _Store, job: str, zarr_format: ZarrFormat, shards: bool
+) -> None:
     """Write the mark, the metadata and the coordinates, and no tile."""
     import numcodecs
     import zarr.codecs
 
-    mark = {meta.UNFINISHED: json.dumps({"format": _FORMAT, "job": job})}
     # Until the layout is whole, the mark names no job, so that a resumed write starts again.
-    blank: Any = {meta.UNFINISHED: json.dumps({"format": _FORMAT, "job": ""})}
-    zarr.open_group(store.url, mode="w-", zarr_format=zarr_format, attributes=blank, **store.access)
+    mark, blank = _mark(job), _mark(_NO_JOB)
+    zarr.open_group(
+        store.url, mode="w-", zarr_format=zarr_format, attributes=dict(blank), **store.access
+    )
     empty = dataset.copy(deep=False).assign_attrs(blank)
-    codec: Any = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE)
+    codec: object = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE)
     if zarr_format == 3:
         codec = zarr.codecs.BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
     for variable in empty.variables.values():
         if variable.chunks is not None:
             tile = variable.data.chunksize
-            layout = {"chunks": tile, "compressors": [codec]}
+            layout: dict[str, object] = {"chunks": tile, "compressors": [codec]}
             if shards:
                 layout.update(shards=tile, chunks=tuple(map(_inner_chunk, tile)))
-            meta.for_zarr(variable, layout)
+            for_zarr(variable, layout)
             variable.attrs = {**variable.attrs, **mark}
             variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
     empty.to_zarr(
@@ -268,18 +294,25 @@ def _inner_chunk(side: int) -> int:
     return next(divisors, side)
 
 
-def _missing(store: _Store, name: str, variable: xr.Variable, zarr_format: int) -> Actions:
+def _missing(store: _Store, name: str, variable: xr.Variable, zarr_format: ZarrFormat) -> Writers:
     """Return the writing of each tile that is not in the store. A tile is one file, or none."""
-    written, key_of = store.keys(name), store.group()[name].metadata.encode_chunk_key
+    import zarr
+
+    array = store.group()[name]
+    assert isinstance(array, zarr.Array)
+    written, key_of = store.keys(name), array.metadata.encode_chunk_key
+    dims = [str(dim) for dim in variable.dims]
     regions = da.core.slices_from_chunks(variable.data.chunks)
     return {
-        index: partial(_write, store, name, dict(zip(variable.dims, at, strict=True)), zarr_format)
+        index: partial(_write, store, name, dict(zip(dims, at, strict=True)), zarr_format)
         for index, at in zip(np.ndindex(variable.data.numblocks), regions, strict=True)
         if key_of(index) not in written
     }
 
 
-def _write(store: _Store, name: str, region: dict[Any, slice], zarr_format: Any, tile: Any) -> None:
+def _write(
+    store: _Store, name: str, region: dict[str, slice], zarr_format: ZarrFormat, tile: Array
+) -> None:
     try:
         xr.Dataset({name: (tuple(region), tile)}).to_zarr(
             store.url,

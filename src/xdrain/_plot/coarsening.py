@@ -1,11 +1,16 @@
 """Coarsen a raster tile by tile, for a picture."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import Input
+from xdrain._algorithms.tiles.reductions import Gather
+from xdrain._xarray.metadata.products import Coarsening
 
 
 class Patch(NamedTuple):
@@ -16,14 +21,32 @@ class Patch(NamedTuple):
     counts: Array | None = None
 
 
-def coarsen(factor: int, rules: Sequence[str], box: Box, *tiles: Array) -> list[Patch]:
-    """A rule is "mean", "max" (thin lines survive) or "sample" (labels stay labels)."""
+@dataclass(frozen=True)
+class Coarsen(Gather[list[Patch]]):
+    """Make pixels of ``factor`` cells a side, of layers that are named "0", "1" and so on.
+
+    A mode would need all of a pixel's cells at once, so labels take its first cell.
+    """
+
+    factor: int
+    rules: tuple[Coarsening, ...]
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [Input(str(i)) for i in range(len(self.rules))]
+
+    def summarise(self, box: Box, **layers: Array) -> list[list[Patch]]:
+        tiles = (layers[declared.name] for declared in self.inputs)
+        return [_patches(self.factor, self.rules, box, *tiles)]
+
+
+def _patches(factor: int, rules: Sequence[Coarsening], box: Box, *tiles: Array) -> list[Patch]:
     spans = (box.top, box.bottom), (box.left, box.right)
     window = tuple(slice(low // factor, -(-high // factor)) for low, high in spans)
     starts = [np.arange(part.start, part.stop) * factor for part in window]
     rows, cols = (np.maximum(at - low, 0) for at, (low, _) in zip(starts, spans, strict=True))
 
-    def reduced(ufunc: np.ufunc, tile: Array, dtype: Any = None) -> Array:
+    def reduced(ufunc: np.ufunc, tile: Array, dtype: DTypeLike | None = None) -> Array:
         return ufunc.reduceat(ufunc.reduceat(tile, cols, 1, dtype), rows, 0)
 
     patches = []

@@ -2,14 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from xdrain._algorithms.tiles.box import Array
 from xdrain._extras import require
 from xdrain._plot.ramps import Ramp, Rgba
+
+Colour: TypeAlias = str | Sequence[float]
+Colormap: TypeAlias = Callable[[Array], Array]
+Colours: TypeAlias = (
+    str | os.PathLike[str] | Mapping[Any, Colour] | Iterable[tuple[float | str, Colour]] | Colormap
+)
+#: A stop's place, for a message; its height; and the words of its colour.
+_Stop: TypeAlias = tuple[str, float | str, Sequence[float | str]]
 
 #: Green lowlands, brown hills and white peaks.
 HYPSOMETRIC = {
@@ -42,7 +51,7 @@ _NAMES = {
 _NODATA = ("nv", "nodata", "null")
 
 
-def ramp_of(colors: Any) -> Ramp:
+def ramp_of(colors: Colours | None) -> Ramp:
     if colors is None:
         colors = HYPSOMETRIC
     if isinstance(colors, os.PathLike) or (
@@ -61,7 +70,7 @@ def ramp_of(colors: Any) -> Ramp:
     return _ramp(stops, "colors")
 
 
-def _words(colour: Any) -> list[Any]:
+def _words(colour: Colour) -> Sequence[float | str]:
     if isinstance(colour, str):
         return [colour]
     parts = list(colour)
@@ -69,12 +78,12 @@ def _words(colour: Any) -> list[Any]:
     return [round(255 * part) for part in parts] if fractions else parts
 
 
-def _from_colormap(colormap: Any) -> Ramp:
+def _from_colormap(colormap: str | Colormap) -> Ramp:
     if isinstance(colormap, str):
         known = require("matplotlib").colormaps
         if colormap not in known:
             raise ValueError(f"{colormap!r} is neither a file nor one of matplotlib's colormaps")
-        colormap = known[colormap]
+        return _from_colormap(known[colormap])
     shares = np.linspace(0, 1, 256)
     colours = np.round(255 * colormap(shares)).astype(int).tolist()
     return Ramp(tuple(shares.tolist()), (True,) * shares.size, tuple(map(tuple, colours)))
@@ -100,7 +109,7 @@ def _from_file(path: Path) -> Ramp:
     return _ramp(stops, str(path))
 
 
-def _ramp(stops: Iterable[tuple[str, Any, list[Any]]], source: str) -> Ramp:
+def _ramp(stops: Iterable[_Stop], source: str) -> Ramp:
     found, nodata = [], Ramp.nodata
     for place, value, words in stops:
         text = str(value).strip().lower()
@@ -121,7 +130,7 @@ def _ramp(stops: Iterable[tuple[str, Any, list[Any]]], source: str) -> Ramp:
     return Ramp(values, relatives, colours, nodata)
 
 
-def _colour(place: str, words: list[Any]) -> Rgba:
+def _colour(place: str, words: Sequence[float | str]) -> Rgba:
     text = _NAMES.get(str(words[0]).lower(), str(words[0])) if len(words) == 1 else ""
     try:
         parts = bytes.fromhex(text[1:]) if text.startswith("#") else list(map(float, words))

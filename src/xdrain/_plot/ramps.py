@@ -6,37 +6,38 @@ from typing import TypeAlias
 import numpy as np
 
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.extremes import Range
+from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Local
 from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.reductions import Range
 
 Rgba: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Ramp:
+class Ramp(Local):
     """Colours at stops. A stop is a height or, if it is ``relative``, a share of the range."""
 
+    inputs = HEIGHTS, Input("extremes", optional=True)
+    dtype = np.uint8
+    channels = 4
     stops: tuple[float, ...]
     relative: tuple[bool, ...]
     colours: tuple[Rgba, ...]
     nodata: Rgba = (0, 0, 0, 0)
 
-    def within(self, z: Array, limits: Range) -> Array:
-        """Return each cell's four bytes as one uint32."""
-        low, high = np.nan_to_num(limits)
+    def apply(self, box: Box, z: Array, extremes: Range | None) -> Array:
+        low, high = np.nan_to_num(extremes or (0, 0))
         stops = np.where(self.relative, low + (high - low) * np.array(self.stops), self.stops)
         order = np.argsort(stops, kind="stable")
         out = np.empty((z.size, 4), np.uint8)
         colours = np.array(self.colours, np.float64)[order]
         _blend(z.reshape(-1), stops[order], colours, np.array(self.nodata, np.uint8), out)
-        return out.view(np.uint32).reshape(z.shape)
-
-    def __call__(self, box: Box, z: Array) -> Array:
-        return self.within(z, (0, 0))
+        return out.reshape(*z.shape, 4)
 
 
 @kernel
 def _blend(z: Array, stops: Array, colours: Array, nodata: Array, out: Array) -> None:
+    """Mix the colours of the stops on either side of each height. ``stops`` are sorted."""
     above = 0
     for i in range(z.size):
         if z[i] != z[i]:

@@ -32,13 +32,13 @@ class Keywords(Reading, total=False):
 
 @dataclass(frozen=True)
 class Settings:
-    engine: str = "auto"
+    engine: Literal["auto", "tiled", "in_memory"] = "auto"
     tile_size: tuple[int, int] | None = None
-    cache: str = "auto"
+    cache: Literal["auto", "retain", "disk", "evict"] = "auto"
     scratch_dir: str | None = None
 
-    def updated(self, options: Mapping[str, Any]) -> "Settings":
-        changes = dict(options)
+    def updated(self, options: Mapping[str, object]) -> "Settings":
+        changes: dict[str, Any] = dict(options)
         for name, value in options.items():
             if name == "engine":
                 check_choice(name, value, ("auto", "tiled", "in_memory"))
@@ -60,24 +60,27 @@ class UnknownOptionError(ValueError, TypeError):
     """An unknown keyword is a TypeError to Python, and a ValueError to xarray's set_options."""
 
 
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def check_number(
-    name: str, value: Any, *, least: float = -np.inf, above: float = -np.inf, whole: bool = False
+    name: str, value: object, *, least: float = -np.inf, above: float = -np.inf, whole: bool = False
 ) -> None:
-    number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (number and np.isfinite(value) and value >= least and value > above):
-        bound = f" above {above:g}" if above > -np.inf else ""
-        bound = f" of at least {least:g}" if least > -np.inf else bound
-        raise ValueError(
-            f"{name} must be a {'whole' if whole else 'finite'} number{bound}, not {value!r}"
-        )
+    number = np.nan
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value) if isinstance(value, Integral) or not whole else np.nan
+    if np.isfinite(number) and number >= least and number > above:
+        return
+    bound = f" above {above:g}" if above > -np.inf else ""
+    bound = f" of at least {least:g}" if least > -np.inf else bound
+    raise ValueError(
+        f"{name} must be a {'whole' if whole else 'finite'} number{bound}, not {value!r}"
+    )
 
 
-def check_pair(name: str, value: Any) -> tuple[int, int]:
+def check_pair(name: str, value: object) -> tuple[int, int]:
     """Return (rows, columns) from one number of cells or from two."""
     pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2:
@@ -87,7 +90,7 @@ def check_pair(name: str, value: Any) -> tuple[int, int]:
     return int(pair[0]), int(pair[1])
 
 
-def _directory(value: Any) -> str:
+def _directory(value: object) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"scratch_dir must be the path of a directory, not {value!r}")
     path = os.path.abspath(os.path.expanduser(value))

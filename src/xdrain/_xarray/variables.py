@@ -1,13 +1,12 @@
-"""Find a call's inputs among a Dataset's variables, and put its results there."""
+"""Find a call's inputs among a Dataset's variables, and drop the results that it outdates."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import xarray as xr
 
 from xdrain._geo.axes import spatial_dims
 from xdrain._geo.grid import holds_crs
-from xdrain._xarray import metadata as meta
+from xdrain._xarray.metadata import products, tags
 
 _ELEVATION_NAMES = frozenset(
     "elevation elev elv elevtn dem dtm dsm z height altitude topo topography".split()
@@ -47,32 +46,38 @@ def candidates(dataset: xr.Dataset, *roles: str) -> list[Hashable]:
         elif role == "any":
             tiers = [list(rasters)]
         else:
-            tiers = [
-                [name for name, var in rasters.items() if meta.product_of(var) == role],
-                [name for name in rasters if name == role],
-            ]
+            made = [name for name, var in rasters.items() if _is_own(var, role)]
+            tiers = [made, [name for name in rasters if name == role]]
         if found := next(filter(None, tiers), None):
             return found
     return []
 
 
+def _is_own(array: xr.DataArray, role: str) -> bool:
+    product = tags.own_product(array)
+    return product is not None and product.name == role
+
+
 def _elevations(rasters: dict[Hashable, xr.DataArray]) -> list[list[Hashable]]:
-    possible = {
-        name: var
-        for name, var in rasters.items()
-        if meta.product_of(var) in (None, meta.ELEVATION.name)
-        and var.dtype != bool
-        and name not in ("sinks", "streams")
-    }
-    named = [name for name, var in possible.items() if looks_like_elevation(var)]
-    # Arithmetic keeps attrs, so a tag alone does not outrank a name.
-    conditioned = [
-        name
-        for name, var in possible.items()
-        if meta.conditioning_of(var)
-        and (not named or name in named or set(map(str, named)) & set(meta.sources_of(var)))
+    """Return the variables that may be the heights, from the likeliest to the least likely."""
+    possible = {name: var for name, var in rasters.items() if _may_be_heights(var)}
+    return [
+        [name for name, var in possible.items() if _is_conditioned(var)],
+        [name for name in possible if str(name).lower() in _ELEVATION_NAMES],
+        [name for name, var in possible.items() if looks_like_elevation(var)],
+        list(possible),
     ]
-    return [conditioned, named, list(possible)]
+
+
+def _may_be_heights(array: xr.DataArray) -> bool:
+    tagged = tags.product_of(array)
+    refused = array.dtype == bool or (tagged is not None and tagged.never_heights)
+    another = tags.own_product(array) not in (None, products.ELEVATION)
+    return not (refused or another or array.name in ("sinks", "streams"))
+
+
+def _is_conditioned(array: xr.DataArray) -> bool:
+    return tags.own_product(array) is not None and bool(tags.conditioning_of(array))
 
 
 def find(dataset: xr.Dataset, *roles: str, keyword: str = "variable") -> xr.DataArray:
@@ -104,35 +109,18 @@ def _listed(names: Iterable[Hashable]) -> str:
 def without(dataset: xr.Dataset, replaced: Iterable[Hashable]) -> xr.Dataset:
     """Drop variables, and every result that was derived from them."""
     gone = [name for name in replaced if name in dataset.data_vars]
-    for name in gone:
-        gone += [
-            other
-            for other, var in dataset.data_vars.items()
-            if str(name) in meta.sources_of(var) and other not in gone
-        ]
+    results = {name: var for name, var in dataset.data_vars.items() if tags.own_product(var)}
+    for name in gone:  # The list grows as it is read.
+        derived = (other for other, var in results.items() if str(name) in tags.sources_of(var))
+        gone += [other for other in derived if other not in gone]
     return dataset.drop_vars(gone)
-
-
-def with_results(dataset: xr.Dataset, results: Iterable[xr.DataArray]) -> xr.Dataset:
-    """Add results under their names, and give every lazy variable their chunks."""
-    dataset = meta.tidy(dataset)
-    chunks: dict[Any, Any] = {}
-    for result in results:
-        missing = {k: v.variable for k, v in result.coords.items() if k not in dataset.variables}
-        dataset = dataset.assign_coords(missing).assign({result.name: result.variable})
-        chunks.update(result.variable.chunksizes)
-    for variable in dataset.variables.values():
-        if variable.chunks is not None:
-            axes = {i: chunks[dim] for i, dim in enumerate(variable.dims) if dim in chunks}
-            variable.data = variable.data.rechunk(axes, method="tasks")
-    return dataset
 
 
 def as_dataset(data: xr.DataArray | xr.Dataset) -> xr.Dataset:
     if not isinstance(data, xr.DataArray | xr.Dataset):
         raise TypeError(f"expected an xarray DataArray or Dataset, not {type(data).__name__}")
-    meta.require_finished(data)
+    tags.require_finished(data)
     if isinstance(data, xr.Dataset):
         return with_crs(data)
-    name = meta.product_of(data) or meta.ELEVATION.name if data.name is None else data.name
-    return data.to_dataset(name=name)
+    usual = (tags.product_of(data) or products.ELEVATION).name
+    return data.to_dataset(name=usual if data.name is None else data.name)

@@ -3,7 +3,8 @@
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from inspect import signature
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 import xarray as xr
@@ -14,20 +15,29 @@ from xdrain._io.vectors import numbers_in, read_points, write_geopackage
 from xdrain._io.zarr_store import remove_store
 from xdrain.cli.run import COUNT, POSITIVE, Run, products_option, run_options
 
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+def _catchments(net: xr.Dataset, streams: str = "streams") -> xr.Dataset:
+    return xdrain.watershed(xdrain.stream_links(net, streams), "stream_links", name="catchments")
+
+
 _ROUTED = ("elevation", "flow_direction", "flow_accumulation", "streams")
 _DERIVED: dict[str, Callable[[xr.Dataset], xr.Dataset]] = {
     "upstream_area": xdrain.upstream_area,
     "basins": xdrain.basins,
     "stream_links": xdrain.stream_links,
     "stream_order": xdrain.stream_order,
-    "catchments": lambda net: net.hydro.stream_links().hydro.watershed(
-        "stream_links", name="catchments"
-    ),
+    "catchments": _catchments,
     "hand": xdrain.hand,
     "flow_length": xdrain.flow_length,
     "twi": xdrain.twi,
 }
-_NEED_STREAMS = {"streams", "stream_links", "stream_order", "catchments", "hand"}
+_NEED_STREAMS = {
+    "streams",
+    *(name for name, call in _DERIVED.items() if "streams" in signature(call).parameters),
+}
 
 
 @click.command()
@@ -74,7 +84,7 @@ _NEED_STREAMS = {"streams", "stream_links", "stream_order", "catchments", "hand"
 def route(
     threshold: float | None,
     products: list[str],
-    voids: Any,
+    voids: Literal["cross", "drain"],
     sinks: str | None,
     mask_sea: bool,
     sea_level: float | None,
@@ -156,7 +166,9 @@ def _stored_directions(net: xr.Dataset, run: Run) -> Iterator[xr.Dataset]:
         remove_store(path)
 
 
-def _snapped(directions: xr.Dataset, points: Any, distance: float, area: Any) -> Any:
+def _snapped(
+    directions: xr.Dataset, points: "GeoDataFrame", distance: float, area: list[float] | None
+) -> "GeoDataFrame":
     snapped = directions.hydro.upstream_area().hydro.snap(points, distance, area)
     if lost := [str(i + 1) for i, found in enumerate(snapped["found"]) if not found]:
         raise ValueError(
@@ -167,12 +179,14 @@ def _snapped(directions: xr.Dataset, points: Any, distance: float, area: Any) ->
     return snapped.drop(columns="found").rename(columns=names)
 
 
-def _layers(net: xr.Dataset, threshold: float | None, points: Any) -> dict[str, Any]:
+def _layers(
+    net: xr.Dataset, threshold: float | None, points: "GeoDataFrame | None"
+) -> dict[str, "GeoDataFrame"]:
     layers = {}
     if threshold:
         net = net.hydro.flow_accumulation().hydro.streams(threshold)
         layers["streams"] = net.hydro.stream_network()
-        layers["catchments"] = _DERIVED["catchments"](net).hydro.polygons()
+        layers["catchments"] = _catchments(net).hydro.polygons()
     if points is not None:
         points = points.rename(columns={"label": "label_original"})
         layers["outlets"] = points.assign(label=range(1, len(points) + 1))

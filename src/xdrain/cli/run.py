@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import click
 import xarray as xr
@@ -20,7 +20,12 @@ from xdrain._io.credentials import shown
 from xdrain._io.guards import refuse_existing, refuse_inputs, replacing
 from xdrain._io.opening import expand
 from xdrain._io.zarr_store import check_store
-from xdrain._xarray.metadata import conditioning_of, product_of
+from xdrain._xarray.metadata.tags import conditioning_of, product_of
+
+if TYPE_CHECKING:
+    from distributed import LocalCluster
+
+Command: TypeAlias = Callable[..., None]
 
 _SYNTHETIC = "synthetic:"
 #: A Zarr store under such a name would pass for a file of that format.
@@ -56,21 +61,24 @@ _OPTIONS = [
 ]
 
 
-def run_options(command: Callable[..., None]) -> Callable[..., None]:
+def run_options(command: Command) -> Command:
     """Add the arguments that make a `Run`."""
     for decorate in reversed(_OPTIONS):
         command = decorate(command)
     return command
 
 
-def products_option(choices: Iterable[str], default: str) -> Callable[..., Any]:
+def products_option(choices: Iterable[str], default: str) -> Callable[[Command], Command]:
     known = list(choices)
 
-    def parse(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
+    def parse(
+        context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+    ) -> list[str]:
         words = " ".join(values).replace(",", " ").split()
         names = list(dict.fromkeys(word.lower().replace("-", "_") for word in words))
-        for name in (name for name in names if name not in known):
-            raise click.BadParameter(f"{name!r} is not one of {', '.join(known)}")
+        for name in names:
+            if name not in known:
+                raise click.BadParameter(f"{name!r} is not one of {', '.join(known)}")
         return names
 
     return click.option(
@@ -106,7 +114,7 @@ class Run:
     crs: CRS | None
     plot: str | None
     tile_size: int | None
-    cache: Any
+    cache: Literal["auto", "retain", "disk", "evict"]
     scratch_dir: str | None
     workers: int | None
     scheduler: str | None
@@ -163,15 +171,14 @@ class Run:
                 refuse_existing(file, self.overwrite)
             for store in stores:
                 check_store(store, self.resume, self.overwrite)
-        options = {
-            "tile_size": self.tile_size,
-            "cache": self.cache,
-            "scratch_dir": self.scratch_dir,
-        }
-        with xdrain.set_options(**options):
+        with xdrain.set_options(
+            tile_size=self.tile_size, cache=self.cache, scratch_dir=self.scratch_dir
+        ):
             if synthetic:
-                size: Any = sources[0].removeprefix(_SYNTHETIC)
-                dem = xdrain.synthetic_dem(int(size) if size.isdigit() else size)
+                size = sources[0].removeprefix(_SYNTHETIC)
+                if not size.isdigit():
+                    raise click.UsageError(f"N in synthetic:N must be a whole number, not {size!r}")
+                dem = xdrain.synthetic_dem(int(size))
             else:
                 dem = xdrain.open_dem(sources, self.variable, self.nodata)
             yield dem.rio.write_crs(self.crs) if self.crs else dem
@@ -186,7 +193,7 @@ class Run:
                 stack.enter_context(Client(address, timeout=10))
             yield
 
-    def _cluster(self) -> Any:
+    def _cluster(self) -> "LocalCluster":
         from distributed import LocalCluster
 
         return LocalCluster(
@@ -200,19 +207,20 @@ class Run:
 
     def write(self, result: xr.Dataset, panels: Sequence[str | None]) -> None:
         """Write OUT and, from what is then stored, any map, with a panel for each variable."""
-        options = {"overwrite": self.overwrite, "progress": not self.quiet}
+        overwrite, progress = self.overwrite, not self.quiet
         if self.dry_run:
             click.echo(xdrain.estimate(result))
             require_scratch(array.data for array in result.values())
         elif self.to_geotiff:
-            paths = dict(zip(result, xdrain.to_cog(result, self.out, **options), strict=True))
+            written = xdrain.to_cog(result, self.out, overwrite=overwrite, progress=progress)
+            paths = dict(zip(result, written, strict=True))
             for name, path in paths.items():
                 self.report([name], path)
             if self.plot:
                 stored = {name: _reopened(path, result[name]) for name, path in paths.items()}
                 self._draw(xr.Dataset(stored), panels, self.plot)
         else:
-            xdrain.to_zarr(result, self.out, self.resume, **options)  # type: ignore[arg-type]
+            xdrain.to_zarr(result, self.out, self.resume, overwrite=overwrite, progress=progress)
             self.report(result, self.out)
             if self.plot:
                 self._draw(
@@ -231,6 +239,6 @@ class Run:
             figure.savefig(draft, bbox_inches="tight")
         self.report(["a map"], path)
 
-    def report(self, names: Iterable[Any], path: str) -> None:
+    def report(self, names: Iterable[Hashable], path: str) -> None:
         if not self.quiet:
             click.echo(f"Wrote {', '.join(map(str, names))} to {shown(path)}")

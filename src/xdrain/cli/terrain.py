@@ -1,6 +1,8 @@
 """``xdrain terrain``."""
 
+from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import click
@@ -9,27 +11,27 @@ import xarray as xr
 import xdrain
 from xdrain.cli.run import COUNT, POSITIVE, Run, products_option, run_options
 
-#: Each product's call, and the options that it takes.
-_PRODUCTS: dict[str, tuple[Any, str]] = {
-    "slope": (xdrain.slope, "z_factor"),
-    "aspect": (xdrain.aspect, ""),
-    "hillshade": (xdrain.hillshade, "azimuth altitude z_factor"),
-    "curvature": (xdrain.curvature, "z_factor"),
-    "profile_curvature": (partial(xdrain.curvature, kind="profile"), "z_factor"),
-    "plan_curvature": (partial(xdrain.curvature, kind="plan"), "z_factor"),
-    "tpi": (xdrain.tpi, "radius"),
-    "tri": (xdrain.tri, ""),
-    "roughness": (xdrain.roughness, ""),
-    "openness": (xdrain.openness, "radius z_factor"),
-    "negative_openness": (partial(xdrain.openness, kind="negative"), "radius z_factor"),
-    "sky_view_factor": (xdrain.sky_view_factor, "radius z_factor"),
-    "color_relief": (xdrain.color_relief, "colors"),
+#: Each product's call. Its signature says which options it takes.
+_CALLS: dict[str, Callable[..., xr.DataArray]] = {
+    "slope": xdrain.slope,
+    "aspect": xdrain.aspect,
+    "hillshade": xdrain.hillshade,
+    "curvature": xdrain.curvature,
+    "profile_curvature": partial(xdrain.curvature, kind="profile"),
+    "plan_curvature": partial(xdrain.curvature, kind="plan"),
+    "tpi": xdrain.tpi,
+    "tri": xdrain.tri,
+    "roughness": xdrain.roughness,
+    "openness": xdrain.openness,
+    "negative_openness": partial(xdrain.openness, kind="negative"),
+    "sky_view_factor": xdrain.sky_view_factor,
+    "color_relief": xdrain.color_relief,
 }
 _DEFAULT = ["slope", "aspect", "hillshade"]
 
 
 @click.command()
-@products_option(_PRODUCTS, ", ".join(_DEFAULT))
+@products_option(_CALLS, ", ".join(_DEFAULT))
 @click.option("--radius", type=COUNT, metavar="CELLS", help="Of tpi, openness and sky view.")
 @click.option("--azimuth", type=float, metavar="DEGREES", help="Of the sun. Default: 315.")
 @click.option("--altitude", type=float, metavar="DEGREES", help="Of the sun. Default: 45.")
@@ -45,13 +47,14 @@ def terrain(products: list[str], **arguments: Any) -> None:
         name: arguments.pop(name) for name in "radius azimuth altitude z_factor colors".split()
     }
     given = {name: value for name, value in given.items() if value is not None}
-    run, calls = Run(**arguments), {name: _PRODUCTS[name] for name in products or _DEFAULT}
-    for name in set(given) - {word for _, takes in calls.values() for word in takes.split()}:
-        raise click.UsageError(f"none of {', '.join(calls)} takes --{name.replace('_', '-')}")
-    with run.opened(list(calls), [given.get("colors")]) as dem:
+    run, names = Run(**arguments), products or _DEFAULT
+    takes = {name: given.keys() & signature(_CALLS[name]).parameters for name in names}
+    if unused := sorted(set(given).difference(*takes.values())):
+        raise click.UsageError(f"none of {', '.join(names)} takes --{unused[0].replace('_', '-')}")
+    with run.opened(names, [given.get("colors")]) as dem:
         results = {
-            name: call(dem, **{word: given[word] for word in takes.split() if word in given})
-            for name, (call, takes) in calls.items()
+            name: _CALLS[name](dem, name=name, **{word: given[word] for word in takes[name]})
+            for name in names
         }
         with run.scheduled():
             run.write(xr.Dataset(results), panels=list(results))

@@ -5,43 +5,57 @@ Every search runs on the original surface, and a cell takes the lowest cut throu
 of the pits does not matter, and a tile needs only the searches that can reach it.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from xdrain._algorithms.directions.compass import DIRECTIONS, SINK, shifted
+from xdrain._algorithms.directions.compass import CODES, DIRECTIONS, SINK
+from xdrain._algorithms.tiles.adjacency import beside, inner
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import HEIGHTS, SINKS, Like, Local
 from xdrain._algorithms.tiles.jit import kernel
 
-#: The bits of a cell's kind.
+#: The bits of a cell's kind. A floor is *measured* whole, and *grouped* into the parts that search.
 _FLOOR, _OUTLET, _MEASURED, _GROUPED = (np.uint8(1 << bit) for bit in range(4))
 #: A search that has not ended after this many cells looks whether it has anything to find.
 _PATIENCE = 200
 
 
-def halo_for(reach: int) -> int:
-    """A path runs ``reach`` cells from a floor that is up to as wide, which looks as far again."""
-    return 3 * reach + 1
+@dataclass(frozen=True)
+class Breach(Local):
+    """Cut the channels. ``codes`` are the D8 codes of ``z``, which are 0 on the floors of pits."""
 
+    inputs = HEIGHTS, CODES, SINKS
+    dtype = Like("z")
+    #: How many cells from its floor a channel may lead.
+    reach: int
 
-def cut(reach: int, box: Box, z: Array, codes: Array, sinks: Array | None) -> Array:
-    """Return the tile with its channels. ``codes`` are the D8 codes of ``z``: 0 on pits' floors."""
-    missing = np.isnan(z)
-    outlets = np.zeros(z.shape, bool) if sinks is None else sinks.copy()
-    for _, _, south, east in DIRECTIONS:
-        shifted(outlets, 0, 0)[...] |= shifted(missing, south, east)
-    kinds = ((codes == SINK) & ~outlets) * _FLOOR + outlets * _OUTLET
-    kinds[[0, -1]] = kinds[:, [0, -1]] = 0
-    halo, out = halo_for(reach), z.copy()
-    steps = np.array([step[2:] for step in DIRECTIONS])
-    _cut_all(z, kinds, steps, reach, halo, box.top - halo, box.left - halo, out)
-    return out[halo:-halo, halo:-halo].copy()
+    @property
+    def halo(self) -> int:
+        """A path runs ``reach`` cells from a floor up to as wide, which looks as far again."""
+        return 3 * self.reach + 1
+
+    def apply(self, box: Box, z: Array, codes: Array, sinks: Array | None) -> Array:
+        outlets = np.zeros(z.shape, bool) if sinks is None else sinks.copy()
+        inner(outlets)[...] |= beside(np.isnan(z))
+        kinds = ((codes == SINK) & ~outlets) * _FLOOR + outlets * _OUTLET
+        kinds[[0, -1]] = kinds[:, [0, -1]] = 0  # So that no floor's neighbour is out of bounds.
+        halo, out = self.halo, z.copy()
+        steps = np.array([step[2:] for step in DIRECTIONS])
+        _cut_all(z, kinds, steps, self.reach, halo, box.top - halo, box.left - halo, out)
+        return inner(out, halo).copy()
 
 
 @kernel
 def _cut_all(
     z: Array, kinds: Array, steps: Array, reach: int, halo: int, top: int, left: int, out: Array
 ) -> None:
-    """Search once from each floor. One wider than ``reach`` searches once from each of its parts
-    in a lattice of such squares, which lies on the whole grid."""
+    """Search once from each floor whose window reaches the tile.
+
+    A floor wider than ``reach`` searches once from each of its parts in a lattice of such squares.
+    The lattice lies on the whole grid, in which ``z`` starts at ``top`` and ``left``, so every tile
+    that sees a part sees the same one.
+    """
     height, width = z.shape
     floor, part = np.empty(z.size, np.int64), np.empty(reach * reach, np.int64)
     room = (3 * reach + 2) ** 2
@@ -89,12 +103,8 @@ def _flood(
     while done < size:
         row, col = divmod(cells[done], width)
         done += 1
-        north, south, west, east = (
-            min(north, row),
-            max(south, row + 1),
-            min(west, col),
-            max(east, col + 1),
-        )
+        north, south = min(north, row), max(south, row + 1)
+        west, east = min(west, col), max(east, col + 1)
         for r in range(max(row - 1, limits[0]), min(row + 2, limits[1])):
             for c in range(max(col - 1, limits[2]), min(col + 2, limits[3])):
                 if kinds[r, c] & (_FLOOR | mark) == _FLOOR:
@@ -117,7 +127,9 @@ def _search(
 ) -> None:
     """Run Dijkstra's search, and cut the path. Of equal costs, the cell found first goes first.
 
-    A cell costs the same from any side, so the first way to it is the cheapest.
+    A cell costs the same from any side, so the first way to it is the cheapest, and no cost is ever
+    lowered. ``heap`` and ``costs`` are a binary heap of the entries of ``found``. A cell of the
+    window has been seen if it bears this search's ``stamp``, so nothing need be cleared.
     """
     seen, found, costs, heap = work  # ``found`` holds a row, a column and the entry before.
     north, south, west, east = window
@@ -132,7 +144,7 @@ def _search(
     while waiting and end < 0:
         entry, cost = heap[0], costs[0]
         waiting -= 1
-        _sink(costs, heap, waiting)
+        _sift_down(costs, heap, waiting)
         row, col = found[entry, 0], found[entry, 1]
         if kinds[row, col] & _OUTLET:
             end = entry
@@ -153,20 +165,20 @@ def _search(
                 end = entry
                 break
             found[count, 0], found[count, 1], found[count, 2] = r, c, entry
-            at = waiting
+            at = waiting  # Sift up.
             while at and cost + above < costs[(at - 1) >> 1]:
                 costs[at], heap[at] = costs[(at - 1) >> 1], heap[(at - 1) >> 1]
                 at = (at - 1) >> 1
             costs[at], heap[at] = cost + above, count
             count, waiting = count + 1, waiting + 1
-    while end >= 0:
+    while end >= 0:  # Back along the path, to the floor.
         row, col, end = found[end, 0], found[end, 1], found[end, 2]
         if level < out[row, col]:
             out[row, col] = level + 0  # Not -0.0, whose place among equal cuts would matter.
 
 
 @kernel
-def _sink(costs: Array, heap: Array, size: int) -> None:
+def _sift_down(costs: Array, heap: Array, size: int) -> None:
     """Put the heap's entry at ``size`` in the place of its first."""
     cost, entry, at = costs[size], heap[size], 0
     while 2 * at + 1 < size:

@@ -5,13 +5,14 @@ path, plus its own ``epsilon * n``. Neither a count nor a maximum depends on the
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from xdrain._algorithms.directions.compass import CODES
 from xdrain._algorithms.flow.forest import Forest
-from xdrain._algorithms.flow.from_downstream import Scan, add_up
+from xdrain._algorithms.flow.from_downstream import Scan
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import HEIGHTS, Input
 from xdrain._algorithms.tiles.jit import kernel
 
 #: Rounding moves a result by less than this share of the numbers that it is made from.
@@ -20,22 +21,25 @@ _ROUNDING = 2.0**-50
 
 @dataclass(frozen=True)
 class Steps(Scan):
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
+    """Count the cells of each cell's path."""
+
+    dtype = np.int64
+
+    def nodes(self, box: Box, codes: Array) -> Array:
         return np.broadcast_to(np.int64(1), codes.shape)
 
     def flow(self, forest: Forest, values: Array) -> None:
-        add_up(forest.down, forest.order, values)
+        forest.add_up(values)
 
 
 @dataclass(frozen=True)
 class Tilt(Scan):
-    """The inputs are codes, filled heights and steps."""
-
+    inputs = CODES, HEIGHTS, Input("steps")
+    dtype = np.float64
     blank = -np.inf
     epsilon: float
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        z, steps = tiles
+    def nodes(self, box: Box, codes: Array, z: Array, steps: Array) -> Array:
         keys = np.empty(z.shape)
         largest = _keys(z.reshape(-1), steps.reshape(-1), self.epsilon, keys.reshape(-1))
         if self.epsilon <= largest * _ROUNDING:
@@ -46,15 +50,16 @@ class Tilt(Scan):
         return keys
 
     def flow(self, forest: Forest, values: Array) -> None:
-        _greatest_up(forest.down, forest.order, values)
+        forest.max_up(values)
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        _heights(tiles[0].reshape(-1), tiles[1].reshape(-1), self.epsilon, values.reshape(-1))
-        return values
+    def result(self, final: Array, codes: Array, z: Array, steps: Array) -> Array:
+        _heights(z.reshape(-1), steps.reshape(-1), self.epsilon, final.reshape(-1))
+        return final
 
 
 @kernel
 def _keys(z: Array, steps: Array, epsilon: float, keys: Array) -> float:
+    """Write ``z - epsilon * steps``, and return the largest magnitude that will be rounded."""
     largest = 0.0
     for i in range(z.size):
         keys[i] = z[i] - epsilon * steps[i] if z[i] == z[i] else -np.inf
@@ -63,14 +68,8 @@ def _keys(z: Array, steps: Array, epsilon: float, keys: Array) -> float:
 
 
 @kernel
-def _greatest_up(down: Array, order: Array, values: Array) -> None:
-    for i in range(order.size):
-        node = order[np.uint64(order.size - 1 - i)]
-        values[node] = np.fmax(values[node], values[down[node]])
-
-
-@kernel
 def _heights(z: Array, steps: Array, epsilon: float, keys: Array) -> None:
+    """Turn the greatest keys back into heights. A cell whose own key won keeps its very bits."""
     for i in range(z.size):
         own, raised = np.float64(z[i]), keys[i] + epsilon * steps[i]
         keys[i] = raised if keys[i] > own - epsilon * steps[i] and raised > own else own

@@ -1,6 +1,6 @@
-"""Graphs of basins and the passes between them, shrunk to the few nodes that matter.
+"""Graphs of basins and the saddles between them, shrunk to the few nodes that matter.
 
-A node's *level* is the height of the highest pass on its lowest route to node 0, the outside.
+A node's *level* is the height of the highest saddle on its lowest route to node 0, the outside.
 An edge is one uint64, which holds the numbers of its two nodes, and one height.
 """
 
@@ -13,26 +13,27 @@ from xdrain._algorithms.tiles.jit import kernel
 
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
+#: Fibonacci hashing: the top 16 bits of an edge times this are its slot in a table of recent ones.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SLOT_SHIFT = np.uint64(48)
 _SLOTS = 1 << 16
 _BATCH = 1024
 
 
-class Passes(NamedTuple):
+class Saddles(NamedTuple):
     ends: Array
     heights: Array
 
     @classmethod
-    def between(cls, a: Array, b: Array, heights: Array) -> "Passes":
+    def between(cls, a: Array, b: Array, heights: Array) -> "Saddles":
         return cls(a.astype(np.uint64) << _HALF | b.astype(np.uint64), heights)
 
     @classmethod
-    def joined(cls, *graphs: "Passes") -> "Passes":
+    def joined(cls, *graphs: "Saddles") -> "Saddles":
         return cls(*map(np.concatenate, zip(*graphs, strict=True)))
 
-    def renumbered(self, number: Array) -> "Passes":
-        return Passes.between(number[self.ends >> _HALF], number[self.ends & _LOW], self.heights)
+    def renumbered(self, number: Array) -> "Saddles":
+        return Saddles.between(number[self.ends >> _HALF], number[self.ends & _LOW], self.heights)
 
 
 class Spills(NamedTuple):
@@ -48,14 +49,14 @@ class Spills(NamedTuple):
         return np.maximum(self.floor, np.insert(known, 0, -np.inf)[self.terminal])
 
 
-def shrink(passes: Passes, nodes: int, terminals: int) -> tuple[Passes, Spills]:
+def shrink(saddles: Saddles, nodes: int, terminals: int) -> tuple[Saddles, Spills]:
     """Reduce a graph to a spanning tree of its first ``terminals`` nodes, with the same levels.
 
-    Every route from a node crosses a pass at least as high as its lowest one, so it can merge with
-    the node behind that pass (Boruvka's step), which at least halves the graph. ``passes`` is
-    used up.
+    Every route from a node crosses a saddle at least as high as its lowest one, so it can merge
+    with the node behind that saddle (Boruvka's step), which at least halves the graph. ``saddles``
+    is used up.
     """
-    ends, heights = passes
+    ends, heights = saddles
     rounds = []
     while nodes > terminals:
         merged, floor, nodes = _merge_over_lowest(ends, heights, nodes, terminals)
@@ -63,18 +64,20 @@ def shrink(passes: Passes, nodes: int, terminals: int) -> tuple[Passes, Spills]:
         ends, heights = ends[:count], heights[:count]
         rounds.append((merged, floor))
     spills = Spills(np.arange(nodes, dtype=np.uint32), np.full(nodes, -np.inf, heights.dtype))
-    for merged, floor in reversed(rounds):
+    for merged, floor in reversed(rounds):  # Undo the rounds, to reach the original nodes.
         spills = Spills(spills.terminal.take(merged), np.maximum(floor, spills.floor.take(merged)))
     rising = np.argsort(heights)
     tree = rising[_spanning(ends[rising], nodes)]
-    return Passes(ends[tree], heights[tree]), spills
+    return Saddles(ends[tree], heights[tree]), spills
 
 
 @kernel
-def passes_between(z: Array, labels: Array) -> tuple[Array, Array]:
+def saddles_between(z: Array, labels: Array) -> tuple[Array, Array]:
     """Return the edges between labelled basins, with few duplicates.
 
-    The four cells of a 2 x 2 block all touch, so only the passes from its lowest cell matter.
+    The four cells of a 2 x 2 block all touch, so only the saddles from its lowest cell matter.
+    Such a saddle is as high as the other cell. ``above`` and ``below`` hold the lowest cell's label
+    for the four blocks around each cell of a row.
     """
     height, width = z.shape
     above, below = np.empty(width + 1, np.uint32), np.empty(width + 1, np.uint32)
@@ -90,6 +93,7 @@ def passes_between(z: Array, labels: Array) -> tuple[Array, Array]:
         under = min(row + 1, height - 1)
         own, level = labels[row], z[row]
         _lowest_labels(level, z[under], own, labels[under], below)
+        # Most cells face one other basin at most, which a loop without branches finds.
         for col in range(width):
             mine, a, b, c, d = own[col], above[col], above[col + 1], below[col], below[col + 1]
             first = a if a != mine else b
@@ -101,13 +105,14 @@ def passes_between(z: Array, labels: Array) -> tuple[Array, Array]:
                 | ((c != mine) & (c != first))
                 | ((d != mine) & (d != first))
             )
+        # Every candidate is written, and the count moves on only past a real one.
         found, crowded = np.uint64(0), np.uint64(0)
         for col in range(width):
             new_ends[found], new_heights[found] = _edge(own[col], other[col]), level[col]
             found += np.uint64(own[col] != other[col])
             columns[crowded] = col
             crowded += np.uint64(several[col])
-        for i in range(crowded):
+        for i in range(crowded):  # The few cells that face several basins.
             at = columns[i]
             for label in (above[at + 1], below[at], below[at + 1]):
                 new_ends[found], new_heights[found] = _edge(own[at], label), level[at]
@@ -174,9 +179,9 @@ def _append(
 def _merge_over_lowest(
     ends: Array, heights: Array, nodes: int, terminals: int
 ) -> tuple[Array, Array, int]:
-    """Return each node's new number, the height of its lowest pass, and the new count of nodes."""
+    """Return each node's new number, the height of its lowest saddle, and the new count."""
     floor = np.empty(nodes, heights.dtype)
-    over = np.zeros(nodes, np.uint32)  # A node without passes hangs on node 0, infinitely high.
+    over = np.zeros(nodes, np.uint32)  # A node without saddles hangs on node 0, infinitely high.
     for node in range(nodes):
         floor[node] = -np.inf if node < terminals else np.inf
         over[node] = node if node < terminals else 0
@@ -186,7 +191,7 @@ def _merge_over_lowest(
             old, before = floor[near], over[near]
             over[near] = before ^ ((before ^ far) * np.uint32(height < old))
             floor[near] = np.fmin(old, height)
-    # The first of equal passes wins at both ends, so the only cycles are pairs.
+    # The first of equal saddles wins at both ends, so the only cycles are pairs.
     merged = np.empty(nodes, np.uint32)
     count = 0
     for i in range(nodes):
@@ -202,6 +207,7 @@ def _merge_over_lowest(
 
 @kernel
 def _root(parent: Array, node: np.uint32) -> np.uint32:
+    """Find a node's root in a union-find forest, halving its path."""
     node = parent[parent[node]]
     while parent[node] != node:
         parent[node] = parent[parent[node]]
@@ -212,6 +218,7 @@ def _root(parent: Array, node: np.uint32) -> np.uint32:
 @kernel
 def _renumber(ends: Array, heights: Array, number: Array) -> int:
     """Rewrite the edges in place, without loops and most duplicates, and return their count."""
+    # A batch is read whole before it is appended, and appending never overtakes reading.
     new_ends, new_heights = np.empty(_BATCH, np.uint64), np.empty(_BATCH, heights.dtype)
     table = np.zeros(_SLOTS, np.uint32)
     count = 0

@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from xdrain._algorithms.tiles.adjacency import ring_lines
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.jit import kernel
 
 # Blocks start one block north-west of the grid, which leaves room for a tile's halo.
 _MARGIN = 8
+#: What one row of blocks adds to a key.
 _ROW = 1 << 32
+#: An entry of the table of neighbours has 29 bits for a slot.
 _MAX_BLOCKS = 1 << 29
 _FIRST_COLUMN = np.uint64(0x0101010101010101)
 _LAST_COLUMN = np.uint64(0x8080808080808080)
@@ -26,33 +30,33 @@ _UNSEEN, _ARRIVING = 0, 1
 _NO_BITS, _NO_PLANES = np.empty(0, np.uint64), np.empty((0, 4), np.uint64)
 
 
-class Board(NamedTuple):
+class Bitset(NamedTuple):
     """Blocks that hold a cell. A key is a block's row in its upper half, and its column."""
 
     keys: Array
     bits: Array
 
     @classmethod
-    def of(cls, mask: Array, top: int, left: int) -> "Board":
+    def of(cls, mask: Array, top: int, left: int) -> "Bitset":
         """Pack a mask whose first cell lies at ``top``, ``left`` in the grid."""
         words, row, col, window = _canvas(top, left, mask.shape)
         window[...] = mask.view(np.uint8)
         return cls(*_pack(words, row, col))
 
     @classmethod
-    def union(cls, boards: Sequence["Board"]) -> "Board":
-        keys = np.concatenate([board.keys for board in boards])
+    def union(cls, parts: Sequence["Bitset"]) -> "Bitset":
+        keys = np.concatenate([part.keys for part in parts])
         order = np.argsort(keys, kind="stable")
-        keys, bits = keys[order], np.concatenate([board.bits for board in boards])[order]
+        keys, bits = keys[order], np.concatenate([part.bits for part in parts])[order]
         del order
         first = np.flatnonzero(np.diff(keys, prepend=-1))
         return cls(keys[first], np.bitwise_or.reduceat(bits, first))
 
-    def only(self, bits: Array) -> "Board":
+    def only(self, bits: Array) -> "Bitset":
         """Keep the cells that are also in ``bits``, which has one entry for each block."""
         bits = self.bits & bits
         used = bits != 0
-        return Board(self.keys[used], bits[used])
+        return Bitset(self.keys[used], bits[used])
 
     def unpack(self, planes: Array, top: int, left: int, shape: tuple[int, ...]) -> Array:
         """Return uint8 cells whose i-th bit comes from each block's i-th plane."""
@@ -60,10 +64,10 @@ class Board(NamedTuple):
         _unpack(self.keys, planes, row, col, words)
         return window
 
-    def within(self, other: "Board") -> "Board":
+    def within(self, other: "Bitset") -> "Bitset":
         return self.only(np.append(other.bits, _0)[_slots(other.keys, self.keys)])
 
-    def on_lines(self, rows: Array, cols: Array) -> Array:
+    def on_lines(self, rows: ArrayLike, cols: ArrayLike) -> Array:
         """Return, for each block, the bits of the cells on any of these rows and columns."""
         bits = np.zeros(self.keys.size, np.uint64)
         for lines, blocks, pattern, stride in (
@@ -77,7 +81,7 @@ class Board(NamedTuple):
         return bits & self.bits
 
 
-class Wave(NamedTuple):
+class Distances(NamedTuple):
     """Cells with their distances, as parts of blocks."""
 
     keys: Array
@@ -85,56 +89,58 @@ class Wave(NamedTuple):
     steps: Array
 
     @classmethod
-    def start(cls, board: Board) -> "Wave":
-        return cls(*board, np.zeros(board.keys.size, np.int64))
+    def start(cls, cells: Bitset) -> "Distances":
+        return cls(*cells, np.zeros(cells.keys.size, np.int64))
 
-    def plus(self, other: "Wave") -> "Wave":
-        return Wave(*map(np.concatenate, zip(self, other, strict=True)))
+    def plus(self, other: "Distances") -> "Distances":
+        return Distances(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def near(self, box: Box) -> "Wave":
+    def near(self, box: Box) -> "Distances":
         """Keep the blocks that reach the box or the ring of cells around it."""
         rows, cols = self.keys >> 32, self.keys & (_ROW - 1)
-        keep = (rows >= (box.top - 1 + _MARGIN) // 8) & (rows <= (box.bottom + _MARGIN) // 8)
-        keep &= (cols >= (box.left - 1 + _MARGIN) // 8) & (cols <= (box.right + _MARGIN) // 8)
-        return Wave(self.keys[keep], self.bits[keep], self.steps[keep])
+        (north, south), (west, east) = (np.array(ring_lines(box)) + _MARGIN) // 8
+        keep = (rows >= north) & (rows <= south) & (cols >= west) & (cols <= east)
+        return Distances(self.keys[keep], self.bits[keep], self.steps[keep])
 
 
-class Maze:
-    """The cells of a board, ready to be searched with 8-connected steps."""
+class Search:
+    """A set of cells, ready to be searched with 8-connected steps."""
 
-    def __init__(self, board: Board) -> None:
-        if board.keys.size >= _MAX_BLOCKS:
+    def __init__(self, cells: Bitset) -> None:
+        if cells.keys.size >= _MAX_BLOCKS:
             raise ValueError(
                 "a flat of over 30 billion cells is too large to drain: make the sea nodata first"
             )
-        self.board = board
-        self._neighbours = np.empty((board.keys.size, 3), np.uint32)
-        _neighbours(board.keys, self._neighbours)
+        self.cells = cells
+        self._neighbours = np.empty((cells.keys.size, 3), np.uint32)
+        _neighbours(cells.keys, self._neighbours)
 
-    def unreached(self, sources: Wave) -> Array:
+    def unreached(self, sources: Distances) -> Array:
         """Return the bits of the cells that no source leads to."""
         return self._search(sources, _NO_BITS, _NO_PLANES)[1]
 
-    def distances(self, sources: Wave, watched: Array) -> Wave:
+    def distances(self, sources: Distances, watched: Array) -> Distances:
         """Return the distances of the cells in ``watched``, which has bits for each block."""
         return self._search(sources, watched, _NO_PLANES)[0]
 
-    def planes(self, sources: Wave) -> Array:
+    def planes(self, sources: Distances) -> Array:
         """Return, for each block, the three lowest bits of its distances, and where it has any."""
-        planes = np.zeros((self.board.keys.size, 4), np.uint64)
-        planes[:, 3] = self.board.bits & ~self._search(sources, _NO_BITS, planes)[1]
+        planes = np.zeros((self.cells.keys.size, 4), np.uint64)
+        planes[:, 3] = self.cells.bits & ~self._search(sources, _NO_BITS, planes)[1]
         return planes
 
-    def _search(self, sources: Wave, watched: Array, planes: Array) -> tuple[Wave, Array]:
-        keys, bits = self.board
+    def _search(self, sources: Distances, watched: Array, planes: Array) -> tuple[Distances, Array]:
+        keys, bits = self.cells
         order = np.argsort(sources.steps, kind="stable")
         starts = _slots(keys, sources.keys)[order], sources.bits[order], sources.steps[order]
         marks = np.zeros((keys.size + 1, 2), np.uint64)
         marks[:-1, _UNSEEN] = bits
         room = int(np.bitwise_count(watched).sum()) + 1
-        found = Wave(np.empty(room, np.int64), np.empty(room, np.uint64), np.empty(room, np.int64))
+        found = Distances(
+            np.empty(room, np.int64), np.empty(room, np.uint64), np.empty(room, np.int64)
+        )
         count = _search(keys, self._neighbours, marks, *starts, planes, watched, *found)
-        return Wave(*(part[:count].copy() for part in found)), marks[:-1, _UNSEEN]
+        return Distances(*(part[:count].copy() for part in found)), marks[:-1, _UNSEEN]
 
 
 def _canvas(top: int, left: int, shape: tuple[int, ...]) -> tuple[Array, int, int, Array]:
@@ -161,6 +167,7 @@ def _pack(mask: Array, first_row: int, first_col: int) -> tuple[Array, Array]:
         for col in range(cols):
             block = _0
             for line in range(8):
+                # The product gathers the lowest bit of each of eight bytes in its top byte.
                 byte = mask[8 * row + line, col] * np.uint64(0x0102040810204080) >> _56
                 block |= byte << np.uint64(8 * line)
             keys[count], bits[count] = (first_row + row) * _ROW + first_col + col, block
@@ -212,12 +219,26 @@ def _search(
     found_bits: Array,
     found_steps: Array,
 ) -> int:
+    """Advance a front of cells one step at a time, and return how many entries were found.
+
+    Sources, which are sorted by their steps, join when the front has come as far. A cell leaves
+    ``unseen`` as it enters ``arriving``, so it is reached once, at its least distance. A block is
+    in the queue exactly while it has arriving cells. The last slot stands for absent blocks: it has
+    no unseen cell, so nothing arrives there, and no branch is needed to avoid it.
+
+    What is recorded depends on which array is not empty:
+
+    - ``planes``: each cell's distance modulo 8, one bit in each of three planes.
+    - ``watched``: the whole distances of these cells, in the three ``found`` arrays.
+    - Neither: only what stays ``unseen``.
+    """
     spare = np.uint64(keys.size)
     unseen, arriving = marks[:, _UNSEEN], marks[:, _ARRIVING]
     queue = np.empty(unseen.size, np.uint32)
     front, front_bits = np.empty(unseen.size, np.uint32), np.empty(unseen.size, np.uint64)
     queued, found, source, step = _0, 0, 0, 0
     while queued or source < source_slots.size:
+        # With no front left, skip to the next source.
         step = step + 1 if queued else source_steps[source]
         while source < source_slots.size and source_steps[source] == step:
             slot = np.uint64(source_slots[source])
@@ -227,6 +248,7 @@ def _search(
             unseen[slot] ^= new
             arriving[slot] |= new
             source += 1
+        # What arrived becomes the front, and is recorded.
         size, queued = queued, _0
         for i in range(size):
             block = queue[i]
@@ -245,6 +267,7 @@ def _search(
                 seen = front_bits[i] & watched[block]
                 found_keys[found], found_bits[found], found_steps[found] = keys[block], seen, step
                 found += 1
+        # Grow the front into the 3 x 3 blocks around each of its own: by rows, then by columns.
         for i in range(size):
             bits = front_bits[i]
             for band in range(3):
@@ -276,12 +299,12 @@ def _search(
 
 @kernel
 def _unpack(keys: Array, planes: Array, first_row: int, first_col: int, words: Array) -> None:
+    """Write each block's cells as bytes, eight to a word, with one bit from each plane."""
     for i in range(keys.size):
         row, col = 8 * ((keys[i] >> 32) - first_row), (keys[i] & (_ROW - 1)) - first_col
         for line in range(8):
             word = _0
             for plane in range(4):
-                word |= _SPREAD[np.uint8(planes[i, plane] >> np.uint64(8 * line))] << np.uint64(
-                    plane
-                )
+                byte = np.uint8(planes[i, plane] >> np.uint64(8 * line))
+                word |= _SPREAD[byte] << np.uint64(plane)
             words[row + line, col] = word

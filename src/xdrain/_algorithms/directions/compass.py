@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from xdrain._algorithms.tiles.adjacency import inner, shifted
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import Input
 from xdrain._algorithms.tiles.decoding import Storage
 
 E, SE, S, SW, W, NW, N, NE = (np.uint8(1 << bit) for bit in range(8))
 SINK = np.uint8(0)
 NODATA = np.uint8(255)
+#: The input of every operation that follows D8 paths.
+CODES = Input("codes", beyond=int(NODATA))
 
 #: Name, code, rows south and columns east, in the order that settles ties.
 DIRECTIONS = (
@@ -27,12 +31,6 @@ for _, _code, _south, _east in DIRECTIONS:
     SOUTHWARD[_code], EASTWARD[_code] = _south, _east
 
 
-def shifted(haloed: Array, south: int, east: int) -> Array:
-    """Return each cell's neighbour, for all but the outer ring."""
-    height, width = haloed.shape
-    return haloed[1 + south : height - 1 + south, 1 + east : width - 1 + east]
-
-
 def leads_to(codes: Array, haloed: Array) -> Array:
     """Return where a cell's next cell is true in a mask that has a halo of one."""
     found = np.zeros(codes.shape, bool)
@@ -43,7 +41,7 @@ def leads_to(codes: Array, haloed: Array) -> Array:
 
 def donors(haloed: Array) -> Array:
     """Count the neighbours that flow into each cell, of codes that have a halo of one."""
-    count = np.zeros(shifted(haloed, 0, 0).shape, np.uint8)
+    count = np.zeros(inner(haloed).shape, np.uint8)
     for _, code, south, east in DIRECTIONS:
         count += shifted(haloed, -south, -east) == code
     return count
@@ -60,6 +58,7 @@ def read_codes(storage: Storage, box: Box, tile: Array) -> Array:
     else:
         values = storage.values(box, tile, float(NODATA))
         codes = np.clip(values, 0, NODATA).astype(np.uint8)
+    # A direction has one bit set, and a sink none.
     illegal = (codes & (codes - 1)).astype(bool) & (codes != NODATA)
     if values is not codes:
         illegal |= codes != values

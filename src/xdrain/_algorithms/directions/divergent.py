@@ -4,23 +4,24 @@ D-infinity is Tarboton (1997), Water Resources Research 33. Multiple flow direct
 al. (1991), with the exponent of Holmgren (1994), in Hydrological Processes 5 and 8.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import EASTWARD, NODATA, SINK, SOUTHWARD, shifted
-from xdrain._algorithms.directions.flats import D8
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.directions.bitset import Distances
+from xdrain._algorithms.directions.compass import EASTWARD, NODATA, SINK, SOUTHWARD
+from xdrain._algorithms.directions.flats import Crossing, FlatDrainage, Undrained
+from xdrain._algorithms.tiles.adjacency import inner
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.jit import kernel
 
 #: The codes of the neighbours, counter-clockwise from east. Shares are stored in this order.
-CODES = np.array([1, 128, 64, 32, 16, 8, 4, 2], np.uint8)
-SOUTH, EAST = SOUTHWARD[CODES], EASTWARD[CODES]
+WAYS = np.array([1, 128, 64, 32, 16, 8, 4, 2], np.uint8)
+SOUTH, EAST = SOUTHWARD[WAYS], EASTWARD[WAYS]
 #: The angle of a cell with no way out, as in TauDEM.
 NO_ANGLE = -1
-#: A cell's eight shares as one value, since the engine's tiles have two axes.
-SHARES = np.dtype("V32")
 
 
 def bearings(dx: Array, dy: Array) -> Array:
@@ -29,21 +30,34 @@ def bearings(dx: Array, dy: Array) -> Array:
     return np.column_stack([angles, np.full(dx.size, 2 * np.pi)])
 
 
-@dataclass(frozen=True)
-class _Divergent(D8):
-    def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:
-        summary, state = super().summarise(box, *tiles)
-        return summary, (state, shifted(tiles[0], 0, 0), tiles[2].dx[2:-2], tiles[2].dy[2:-2])
+class _Surface(NamedTuple):
+    tile: Undrained
+    #: With a halo of one.
+    z: Array
+    dx: Array
+    dy: Array
 
-    def finish(self, box: Box, state: Any, answer: Any) -> Array:
-        return self.split(super().finish(box, state[0], answer), *state[1:])
 
+class _Divergent(FlatDrainage[_Surface]):
+    def summarise(
+        self, box: Box, z: Array, sinks: Array | None, sizes: CellSizes
+    ) -> tuple[Crossing | None, _Surface]:
+        summary, tile = self.survey(box, z, sinks, sizes, seed=None)
+        own = slice(self.halo, -self.halo)
+        return summary, _Surface(tile, inner(z), sizes.dx[own], sizes.dy[own])
+
+    def finish(self, box: Box, state: _Surface, answer: list[Distances] | None) -> Array:
+        return self.split(self.drain(box, state.tile, answer), state.z, state.dx, state.dy)
+
+    @abstractmethod
     def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:
-        raise NotImplementedError
+        """Return the directions, given D8's."""
 
 
 @dataclass(frozen=True)
 class DInfinity(_Divergent):
+    dtype = np.float32
+
     def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:
         out = np.empty(codes.shape, np.float32)
         _angles(codes, z, dx, dy, bearings(dx, dy), out)
@@ -52,13 +66,15 @@ class DInfinity(_Divergent):
 
 @dataclass(frozen=True)
 class Multiple(_Divergent):
+    dtype = np.float32
+    channels = 8
     working_bytes = 180
     exponent: float = 1.0
 
     def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:
         out = np.empty((*codes.shape, 8), np.float32)
         _shares(codes, z, dx, dy, self.exponent, out)
-        return out.view(SHARES)[..., 0]
+        return out
 
 
 @kernel
@@ -68,6 +84,11 @@ def _drop(z: Array, row: int, col: int, way: int) -> float:
 
 @kernel
 def _angles(codes: Array, z: Array, dx: Array, dy: Array, towards: Array, out: Array) -> None:
+    """Find the steepest of eight triangular facets, each between a side and a corner neighbour.
+
+    ``s1`` is a facet's slope towards its side, and ``s2`` that from the side on to the corner.
+    Slopes are compared as squares, which spares their roots.
+    """
     for row in range(codes.shape[0]):
         per_x, per_y = 1 / dx[row], 1 / dy[row]
         for col in range(codes.shape[1]):
@@ -78,7 +99,7 @@ def _angles(codes: Array, z: Array, dx: Array, dy: Array, towards: Array, out: A
             # D8's direction is the steepest edge, so only the insides of facets can be steeper.
             way = 0
             for other in range(8):
-                way = other if CODES[other] == code else way
+                way = other if WAYS[other] == code else way
             length = (EAST[way] * dx[row]) ** 2 + (SOUTH[way] * dy[row]) ** 2
             steepest, facet, rise, run = _drop(z, row, col, way) ** 2 / length, -1, 0.0, 0.0
             for i in range(8):
@@ -99,6 +120,10 @@ def _angles(codes: Array, z: Array, dx: Array, dy: Array, towards: Array, out: A
 
 @kernel
 def _shares(codes: Array, z: Array, dx: Array, dy: Array, exponent: float, out: Array) -> None:
+    """Share each cell's flow by slope to a power, times the length of contour that it crosses.
+
+    Slopes are divided by the steepest before the power is taken, so that it cannot overflow.
+    """
     per_length, contour, weights = np.empty(8), np.empty(8), np.empty(8)
     for row in range(codes.shape[0]):
         for way in range(8):
@@ -113,7 +138,7 @@ def _shares(codes: Array, z: Array, dx: Array, dy: Array, exponent: float, out: 
                 steepest = max(steepest, weights[way])
             if code == SINK or not steepest:
                 for way in range(8):
-                    out[row, col, way] = np.nan if code == NODATA else CODES[way] == code
+                    out[row, col, way] = np.nan if code == NODATA else WAYS[way] == code
                 continue
             for way in range(8):
                 if exponent != 1 and weights[way]:

@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import DIRECTIONS, NODATA, SINK, leads_to, shifted
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.directions.compass import CODES, DIRECTIONS, NODATA, SINK, leads_to
+from xdrain._algorithms.tiles.adjacency import inner
+from xdrain._algorithms.tiles.box import Array, Box, DType
+from xdrain._algorithms.tiles.contract import Local
 from xdrain._algorithms.tiles.decoding import Storage
 from xdrain._algorithms.tiles.jit import kernel
 
 _CLOCKWISE = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 _OWN = {name: code for name, code, _, _ in DIRECTIONS}
+#: No direction has two bits.
 _ILLEGAL = np.uint8(3)
 
 
@@ -28,7 +30,7 @@ class Encoding:
     outlets: str = "same"
 
     @classmethod
-    def of(cls, encoding: Any) -> "Encoding":
+    def of(cls, encoding: object) -> "Encoding":
         if isinstance(encoding, str) and encoding.lower() in _TOOLS:
             return _TOOLS[encoding.lower()]
         if not isinstance(encoding, Mapping):
@@ -59,7 +61,7 @@ class Encoding:
         return meanings | {self.nodata: NODATA} | ({} if self.sink is None else {self.sink: SINK})
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         low, high = min(self._meanings), max(self._meanings)
         return np.dtype(
             np.uint8 if low >= 0 and high < 256 else np.int16 if high < 32768 else np.int32
@@ -84,7 +86,7 @@ class Encoding:
         return codes
 
     def encode(self, box: Box, haloed: Array) -> Array:
-        own = shifted(haloed, 0, 0)
+        own = inner(haloed)
         if self.sink is None and (own == SINK).any():
             raise ValueError(
                 f"there is a sink at {box.place(int((own == SINK).argmax()))}, "
@@ -97,6 +99,21 @@ class Encoding:
             ends = (own != NODATA) & ~leads_to(own, haloed != NODATA)
             codes[ends] = self.sink if self.outlets == "sink" else -codes[ends]
         return codes
+
+
+@dataclass(frozen=True)
+class Export(Local):
+    inputs = (CODES,)
+    #: To see which cells flow off the grid or into nodata.
+    halo = 1
+    encoding: Encoding
+
+    @property
+    def dtype(self) -> DType:
+        return self.encoding.dtype
+
+    def apply(self, box: Box, codes: Array) -> Array:
+        return self.encoding.encode(box, codes)
 
 
 _TOOLS = {

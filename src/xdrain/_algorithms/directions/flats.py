@@ -9,14 +9,17 @@ and each tile searches on from there.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from xdrain._algorithms.directions.bitset import Board, Maze, Wave
+from xdrain._algorithms.directions.bitset import Bitset, Distances, Search
 from xdrain._algorithms.directions.compass import NE, NODATA, NW, SE, SINK, SW, E, N, S, W
 from xdrain._algorithms.directions.steepest import FLAT, steepest
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.adjacency import has_seams, inner, ring_lines, seam_lines
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes
+from xdrain._algorithms.tiles.contract import HEIGHTS, SINKS, Input, Subtasks, Sweep, TileState
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.tiles.noise import noise
 
@@ -25,96 +28,132 @@ _BY_EXIT, _BY_SLOPE = np.uint8(1), np.uint8(2)
 
 
 class _Flats(NamedTuple):
-    cells: Board
-    by_exit: Board
-    by_slope: Board
+    """Flat cells, and those of them from which the two searches start."""
 
-    def restricted(self, cells: Board) -> "_Flats":
+    cells: Bitset
+    by_exit: Bitset
+    by_slope: Bitset
+
+    def restricted(self, cells: Bitset) -> "_Flats":
         return _Flats(cells, self.by_exit.within(cells), self.by_slope.within(cells))
 
 
-class _Sheet(NamedTuple):
-    """Some of a box's flats, and the rows and columns of its tiles' rims."""
+class Crossing(NamedTuple):
+    """Flats that cross seams, and the rows and columns of the rims of the tiles that they cross."""
 
     flats: _Flats
     rows: Array
     cols: Array
 
 
-@dataclass(frozen=True)
-class D8:
-    """Find directions. The inputs are heights and sinks, each with a halo, and any cell sizes."""
+class Undrained(NamedTuple):
+    """A tile's codes, in which flat cells that are not beside an exit are still `FLAT`."""
 
+    codes: Array
+    flats: _Flats
+
+
+class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Distances]]):
+    """The steps that all methods of directions share.
+
+    An answer is two sets of distances on the tiles' rims: from exits, and from higher ground.
+    """
+
+    inputs = HEIGHTS, SINKS, Input("sizes", optional=True)
+    label = "directions"
     #: Whether a cell across a seam is flat depends on its own neighbours.
     halo = 2
-    jobs = 2
+    subtasks = 2
+
+    def survey(
+        self, box: Box, z: Array, sinks: Array | None, sizes: CellSizes | None, seed: int | None
+    ) -> tuple[Crossing | None, Undrained]:
+        """Find the steepest descents, and the flats that are left. With a seed, they are rho8's."""
+        dx, dy = np.ones((2, z.shape[0])) if sizes is None else sizes[:2]
+        # Codes are also found for the ring around the tile, to see which of its cells are flat.
+        corner, shape = (box.top - 1, box.left - 1), inner(z).shape
+        chance = None if seed is None else noise(seed, 0, *corner, shape)
+        ringed, level = steepest(z, dx[1:-1], dy[1:-1], chance)
+        if sinks is not None:
+            ringed[inner(sinks) & (ringed != NODATA)] = SINK
+        codes, kinds = np.empty(box.shape, np.uint8), np.empty(box.shape, np.uint8)
+        _find_exits(ringed, level, codes, kinds)
+        flats = _Flats(
+            Bitset.of(ringed == FLAT, *corner),
+            Bitset.of((kinds & _BY_EXIT) != 0, box.top, box.left),
+            Bitset.of((kinds & _BY_SLOPE) != 0, box.top, box.left),
+        )
+        if not has_seams(box):
+            return None, Undrained(codes, flats)
+        cells = flats.cells
+        ring = cells.on_lines(*ring_lines(box))
+        enclosed = Search(cells).unreached(Distances.start(cells.only(ring)))
+        crossing = flats.restricted(cells.only(~(enclosed | ring)))
+        rows, cols = (np.array(lines, np.int64) for lines in seam_lines(box))
+        return Crossing(crossing, rows, cols), Undrained(codes, flats)
+
+    def merge(self, box: Box, summaries: Sequence[Crossing | None]) -> tuple[Crossing, Subtasks]:
+        parts = [part for part in summaries if part is not None]
+        flats = _Flats(*map(Bitset.union, zip(*(part.flats for part in parts), strict=True)))
+        rows = np.unique(np.concatenate([part.rows for part in parts]))
+        cols = np.unique(np.concatenate([part.cols for part in parts]))
+        # Flats that reach the block's own rim may go on beyond it. The others are whole.
+        cells = flats.cells
+        rim = cells.only(cells.on_lines(*seam_lines(box)))
+        enclosed = Search(cells).unreached(Distances.start(rim)) if rim.keys.size else cells.bits
+        onward, whole = (flats.restricted(cells.only(bits)) for bits in (~enclosed, enclosed))
+        searches = [partial(_measure, whole.cells, start, rows, cols) for start in whole[1:]]
+        return Crossing(onward, rows, cols), searches
+
+    def descend(
+        self, parts: Sequence[Box], state: list[Distances], answer: list[Distances] | None
+    ) -> list[list[Distances]]:
+        known = state if answer is None else list(map(Distances.plus, state, answer))
+        return [[distances.near(part) for distances in known] for part in parts]
+
+    def drain(self, box: Box, tile: Undrained, answer: list[Distances] | None) -> Array:
+        """Search on from the tile's own starts and from the rims, and return its D8 codes."""
+        cells = tile.flats.cells
+        starts = [Distances.start(start) for start in tile.flats[1:]]
+        if answer is not None:
+            starts = list(map(Distances.plus, starts, answer))
+        search = Search(cells)
+        ringed = box.top - 1, box.left - 1, (box.shape[0] + 2, box.shape[1] + 2)
+        low, high = (cells.unpack(search.planes(start), *ringed) for start in starts)
+        # Bits 0 to 2 hold a distance modulo 8, and bit 3 says that the search reached the cell.
+        scores, drains = (low + low - high) * np.uint8(32), (low >> 3) * np.uint8(255)
+        out = np.empty(box.shape, np.uint8)
+        _descend_scores(tile.codes, scores, drains, out)
+        return out
+
+
+def _measure(cells: Bitset, start: Bitset, rows: Array, cols: Array) -> Distances:
+    """Return the distances through whole flats, for their cells on the tiles' rims."""
+    return Search(cells).distances(Distances.start(start), cells.on_lines(rows, cols))
+
+
+@dataclass(frozen=True)
+class D8(FlatDrainage[Undrained]):
+    dtype = np.uint8
     #: With a seed, the directions are those of rho8.
     seed: int | None = None
 
-    def summarise(self, box: Box, *tiles: Any) -> tuple[_Sheet | None, Any]:
-        z, sinks, sizes = tiles
-        dx, dy = np.ones((2, z.shape[0])) if sizes is None else sizes[:2]
-        shape = z.shape[0] - 2, z.shape[1] - 2
-        chance = (
-            None if self.seed is None else noise(self.seed, 0, box.top - 1, box.left - 1, shape)
-        )
-        ringed, level = steepest(z, dx[1:-1], dy[1:-1], chance)
-        if sinks is not None:
-            ringed[sinks[1:-1, 1:-1] & (ringed != NODATA)] = SINK
-        codes, kinds = np.empty((2, *box.shape), np.uint8)
-        _find_exits(ringed, level, codes, kinds)
-        flats = _Flats(
-            Board.of(ringed == FLAT, box.top - 1, box.left - 1),
-            Board.of((kinds & _BY_EXIT) != 0, box.top, box.left),
-            Board.of((kinds & _BY_SLOPE) != 0, box.top, box.left),
-        )
-        state = codes.copy(), flats
-        if box.is_whole:
-            return None, state
-        cells = flats.cells
-        ring = cells.on_lines(
-            np.array([box.top - 1, box.bottom]), np.array([box.left - 1, box.right])
-        )
-        enclosed = Maze(cells).unreached(Wave.start(cells.only(ring)))
-        rows, cols = (np.array(lines, np.int64) for lines in box.seam_lines())
-        return _Sheet(flats.restricted(cells.only(~(enclosed | ring))), rows, cols), state
+    def summarise(
+        self, box: Box, z: Array, sinks: Array | None, sizes: CellSizes | None
+    ) -> tuple[Crossing | None, Undrained]:
+        return self.survey(box, z, sinks, sizes, self.seed)
 
-    def merge(self, box: Box, summaries: Sequence[_Sheet]) -> tuple[_Sheet, Any]:
-        flats = _Flats(*map(Board.union, zip(*(part.flats for part in summaries), strict=True)))
-        rows = np.unique(np.concatenate([part.rows for part in summaries]))
-        cols = np.unique(np.concatenate([part.cols for part in summaries]))
-        cells = flats.cells
-        rim = cells.only(cells.on_lines(*map(np.array, box.seam_lines())))
-        enclosed = Maze(cells).unreached(Wave.start(rim)) if rim.keys.size else cells.bits
-        onward, whole = (flats.restricted(cells.only(bits)) for bits in (~enclosed, enclosed))
-        return _Sheet(onward, rows, cols), _Sheet(whole, rows, cols)
-
-    def settle(self, state: _Sheet, job: int) -> Wave:
-        """Measure the flats that a block holds whole: from their exits, or from higher ground."""
-        cells, sources = state.flats.cells, Wave.start(state.flats[1 + job])
-        return Maze(cells).distances(sources, cells.on_lines(state.rows, state.cols))
-
-    def descend(self, parts: Sequence[Box], state: list[Wave], answer: Any) -> list[list[Wave]]:
-        waves = state if answer is None else list(map(Wave.plus, state, answer))
-        return [[wave.near(part) for wave in waves] for part in parts]
-
-    def finish(self, box: Box, state: Any, answer: Any) -> Array:
-        codes, flats = state
-        maze = Maze(flats.cells)
-        sources = list(map(Wave.start, flats[1:]))
-        if answer is not None:
-            sources = list(map(Wave.plus, sources, answer))
-        ringed = box.top - 1, box.left - 1, (box.shape[0] + 2, box.shape[1] + 2)
-        low, high = (flats.cells.unpack(maze.planes(wave), *ringed) for wave in sources)
-        scores, drains = (low + low - high) * np.uint8(32), (low >> 3) * np.uint8(255)
-        out = np.empty(box.shape, np.uint8)
-        _descend_scores(codes, scores, drains, out)
-        return out
+    def finish(self, box: Box, state: Undrained, answer: list[Distances] | None) -> Array:
+        return self.drain(box, state, answer)
 
 
 @kernel
 def _find_exits(ringed: Array, level: Array, codes: Array, kinds: Array) -> None:
-    """Point flat cells at a draining neighbour of their own height, and classify them."""
+    """Point flat cells at a draining neighbour of their own height, and classify them.
+
+    The neighbours are tried against the order of ties, so that the last to match wins. A flat cell
+    has no lower neighbour, so one that is not ``level`` with it is higher.
+    """
     for row in range(codes.shape[0]):
         up, mid, down, same = ringed[row], ringed[row + 1], ringed[row + 2], level[row + 1]
         out, kind = codes[row], kinds[row]
@@ -166,5 +205,6 @@ def _descend_scores(codes: Array, scores: Array, drains: Array, out: Array) -> N
 def _least(
     best: tuple[np.int8, np.uint8], own: np.uint8, score: np.uint8, ok: np.uint8, towards: np.uint8
 ) -> tuple[np.int8, np.uint8]:
+    # A neighbour that does not drain counts as no change, which never wins.
     change = np.int8((score - own) & ok)
     return (change if change < best[0] else best[0]), (towards if change < best[0] else best[1])

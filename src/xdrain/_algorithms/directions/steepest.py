@@ -51,7 +51,10 @@ def _rho8(z: Array, oblong: Array, chance: Array, codes: Array, level: Array) ->
 
 @kernel
 def _without_descent(up: Array, mid: Array, down: Array, codes: Array, level: Array) -> None:
-    """Give each cell the code that it has if no neighbour is lower."""
+    """Give each cell the code that it has if no neighbour is lower: towards nodata, or `FLAT`.
+
+    The neighbours are tried against the order of ties, so that the last to match wins.
+    """
     for col in range(codes.size):
         own, seen = mid[col + 1], (FLAT, np.uint8(0))
         seen = _look(seen, own, down[col + 2], SE)
@@ -69,6 +72,7 @@ def _without_descent(up: Array, mid: Array, down: Array, codes: Array, level: Ar
 def _look(
     seen: tuple[np.uint8, np.uint8], own: float, z: float, towards: np.uint8
 ) -> tuple[np.uint8, np.uint8]:
+    """Point at a neighbour that is nodata, and note one that is level."""
     return (seen[0] if z == z else towards), np.uint8(seen[1] | towards * (z == own))
 
 
@@ -82,6 +86,7 @@ def _window(up: Array, mid: Array, down: Array, col: int) -> tuple[float, ...]:
 
 @kernel
 def _descent(drops: tuple[float, ...], lengths: tuple[float, ...], otherwise: np.uint8) -> np.int64:
+    """Return the code of the steepest drop. The first of equals wins."""
     dx, dy, diagonal = lengths
     best = _steeper((0.0, np.int64(otherwise)), drops[0] / dx, E)
     best = _steeper(best, drops[1] / dy, N)

@@ -6,88 +6,86 @@ bits for the sum to grow in. A fourth word counts missing weights.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import NODATA
+from xdrain._algorithms.directions.compass import CODES, NODATA
 from xdrain._algorithms.flow.forest import Forest
 from xdrain._algorithms.flow.from_upstream import Fold
-from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.extremes import Range
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes
+from xdrain._algorithms.tiles.contract import SIZES, Input
 from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.reductions import Range
 
 _WORD = 2.0**64
 _0, _1 = np.uint64(0), np.uint64(1)
 
 
-def with_bound(weights: Array, limits: Range) -> tuple[Array, float]:
-    """Pair a tile with the largest magnitude of its slice."""
-    return weights, float(np.abs(np.nan_to_num(limits)).max())
-
-
-def weights_of(box: Box, pair: tuple[Array, float]) -> Array:
-    return pair[0]
-
-
-def bound_of(box: Box, pair: tuple[Array, float]) -> Array:
-    return np.broadcast_to(pair[1], box.shape)
-
-
-@dataclass(frozen=True)
-class Sum(Fold):
-    """The inputs are codes, weights, and a raster that holds the bound on the weights."""
-
-    dtype = np.uint64
+class _ExactSum(Fold):
+    dtype = np.float64
     working_bytes = 140
-    skipna: bool = False
-
-    def weights(self, codes: Array, *tiles: Any) -> tuple[Array, float]:
-        return tiles[0], float(tiles[1][0, 0])
-
-    def _scale(self, *tiles: Any) -> float:
-        """Return the factor that brings the bound below 2 ** 22, which is the highest word."""
-        return 2.0 ** (22 - max(math.frexp(self.weights(*tiles)[1])[1], -900))
-
-    def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:
-        if isinstance(tiles[-1], np.ndarray):  # Only one cell of the bound need wait.
-            tiles = (*tiles[:-1], tiles[-1][:1, :1].copy())
-        return super().summarise(box, *tiles)
-
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        words = np.empty((codes.size, 4), np.uint64)
-        weights = self.weights(codes, *tiles)[0].reshape(-1)
-        _widen(weights, self._scale(codes, *tiles), words)
-        return words.reshape(*box.shape, 4)
 
     def flow(self, forest: Forest, values: Array) -> None:
         _add_down(forest.down, forest.order, values)
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        sums = np.empty(codes.shape)
-        _narrow(values.reshape(-1, 4), self._scale(codes, *tiles), self.skipna, sums.reshape(-1))
-        sums[codes == NODATA] = np.nan
-        return sums
+
+@dataclass(frozen=True)
+class WeightedSum(_ExactSum):
+    """``extremes`` are those of all the slice's weights, so that every tile has the same unit."""
+
+    inputs = CODES, Input("weights"), Input("extremes")
+    skipna: bool = False
+
+    def nodes(self, box: Box, codes: Array, weights: Array, extremes: Range) -> Array:
+        return _as_words(weights, extremes)
+
+    def result(self, final: Array, codes: Array, weights: Array, extremes: Range) -> Array:
+        return _as_floats(final, extremes, codes, self.skipna)
 
 
 @dataclass(frozen=True)
-class RowAreas(Sum):
-    """The inputs are codes and cell sizes."""
+class RowAreas(_ExactSum):
+    """Upstream areas, on a grid whose cells' areas differ by row, between these ``extremes``."""
 
-    bound: float = 0.0
+    inputs = CODES, SIZES
+    extremes: Range
 
-    def weights(self, codes: Array, *tiles: Any) -> tuple[Array, float]:
-        return np.broadcast_to(tiles[0].area[:, None], codes.shape), self.bound
+    def nodes(self, box: Box, codes: Array, sizes: CellSizes) -> Array:
+        return _as_words(np.broadcast_to(sizes.area[:, None], box.shape), self.extremes)
+
+    def result(self, final: Array, codes: Array, sizes: CellSizes) -> Array:
+        return _as_floats(final, self.extremes, codes, skipna=False)
+
+
+def _scale(extremes: Range) -> float:
+    """Return the power of two that brings every weight below 2 ** 22, in the highest word."""
+    bound = float(np.abs(np.nan_to_num(extremes)).max())
+    return 2.0 ** (22 - max(math.frexp(bound)[1], -900))  # The limit keeps the power finite.
+
+
+def _as_words(weights: Array, extremes: Range) -> Array:
+    words = np.empty((*weights.shape, 4), np.uint64)
+    _widen(weights.reshape(-1), _scale(extremes), words.reshape(-1, 4))
+    return words
+
+
+def _as_floats(words: Array, extremes: Range, codes: Array, skipna: bool) -> Array:
+    sums = np.empty(codes.shape)
+    _narrow(words.reshape(-1, 4), _scale(extremes), skipna, sums.reshape(-1))
+    sums[codes == NODATA] = np.nan
+    return sums
 
 
 @kernel
-def _negated(low: np.uint64, middle: np.uint64, high: np.uint64) -> tuple[Any, Any, Any]:
+def _negated(low: np.uint64, middle: np.uint64, high: np.uint64) -> tuple[np.uint64, ...]:
+    """Return the two's complement."""
     carry = np.uint64(low == 0)
     return ~low + _1, ~middle + carry, ~high + (carry & np.uint64(middle == 0))
 
 
 @kernel
 def _widen(weights: Array, scale: float, words: Array) -> None:
+    """Cut each weight into words, lowest first. Only bits below the lowest word are lost."""
     for i in range(weights.size):
         weight = np.float64(weights[i])
         upper = abs(weight) * scale if weight == weight else 0.0
@@ -101,6 +99,7 @@ def _widen(weights: Array, scale: float, words: Array) -> None:
 
 @kernel
 def _add_down(down: Array, order: Array, words: Array) -> None:
+    """Add with carries. An unsigned sum that wrapped is less than either of its terms."""
     for node in order:
         below = down[node]
         low = words[below, 0] + words[node, 0]

@@ -9,11 +9,14 @@ An array of values has a slot for each node, then one for *nowhere*, then the in
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from xdrain._algorithms.directions.compass import EASTWARD, SOUTHWARD
+from xdrain._algorithms.flow import rules
+from xdrain._algorithms.tiles import adjacency
 from xdrain._algorithms.tiles.box import Array, Box, positions
 from xdrain._algorithms.tiles.jit import kernel
 
@@ -33,7 +36,9 @@ class Forest:
     box: Box
     #: The nodes' ids, or None if the nodes are all the cells of the box.
     ids: Array | None
+    #: The slot that each node flows into.
     down: Array
+    #: Sorted numbers of nodes.
     kept: Array
     #: The kept nodes, with a target only where they flow straight out of the box.
     exits: Links
@@ -44,16 +49,16 @@ class Forest:
         """Keep the rim and, if asked, the ``junctions`` at which paths from the rim meet."""
         down = np.empty(codes.size, np.uint32)
         _follow_codes(codes.reshape(-1), SOUTHWARD * codes.shape[1] + EASTWARD, down)
+        # Only the border's offsets can be wrong: they may lead out of the tile.
         border = box.border()
         cells = box.local(border)
-        rows, cols = np.divmod(border, box.width)
-        rows, cols = rows + SOUTHWARD[codes.flat[cells]], cols + EASTWARD[codes.flat[cells]]
-        leaves = (rows < box.top) | (rows >= box.bottom) | (cols < box.left) | (cols >= box.right)
+        ways = codes.flat[cells]
+        below = adjacency.step(box, border, SOUTHWARD[ways], EASTWARD[ways])
+        leaves = ~box.holds(below)
         down[cells[leaves]] = codes.size
-        leaves &= (rows >= 0) & (rows < box.height) & (cols >= 0) & (cols < box.width)
-        targets = np.append(np.where(leaves, rows * box.width + cols, -1), -1)
+        targets = np.append(np.where(leaves, below, -1), -1)  # The last is for inner junctions.
 
-        kept, donors = box.local(box.rim()), box.local(box.border(2))
+        kept, donors = box.local(adjacency.rim(box)), box.local(box.border(2))
         if junctions and kept.size:
             kept, donors = _with_junctions(down, kept), np.flatnonzero(down < down.size)
         _redirect(down, kept, donors)
@@ -61,10 +66,11 @@ class Forest:
 
     @classmethod
     def of_links(cls, box: Box, links: Links, junctions: bool = False) -> "Forest":
+        """Make a node of each linked cell, and keep them as `of_tile` does."""
         ids, targets = links
         inside = positions(ids, targets)
         down = np.where(inside < 0, inside.size, inside).astype(np.uint32)
-        kept = positions(ids, box.rim())
+        kept = positions(ids, adjacency.rim(box))
         kept = _with_junctions(down, kept) if junctions else kept
         _redirect(down, kept, np.arange(down.size))
         return cls(box, ids, down, kept, Links(ids[kept], np.where(inside < 0, targets, -1)[kept]))
@@ -76,6 +82,7 @@ class Forest:
     def add_down(self, values: Array) -> Array:
         """Find the order and, in the same pass, add each of any ``values`` to the next one down."""
         size = self.down.size
+        # A cell has at most eight donors, but a kept node may have any number.
         waiting: Array = np.zeros(
             size + 1 + self.kept.size, np.uint8 if self.ids is None else np.uint32
         )
@@ -90,15 +97,28 @@ class Forest:
         self._order = order[:size]
         return self._order
 
+    def max_down(self, values: Array) -> None:
+        rules.max_down(self.down, self.order, values)
+
+    def add_up(self, values: Array) -> None:
+        rules.add_up(self.down, self.order, values)
+
+    def max_up(self, values: Array) -> None:
+        rules.max_up(self.down, self.order, values)
+
+    def first_up(self, values: Array, blank: float) -> None:
+        rules.first_up(self.down, self.order, values, values.dtype.type(blank))
+
     @property
     def inboxes(self) -> slice:
         return slice(self.down.size + 1, None)
 
-    def slots(self, nodes: Array, blank: Any, dtype: Any = None) -> Array:
+    def slots(self, nodes: Array, blank: float, dtype: DTypeLike | None = None) -> Array:
         """Return a new array of values: those of ``nodes``, and ``blank`` in the other slots."""
         size = self.down.size
         values = np.empty((size + 1 + self.kept.size, *nodes.shape[1:]), dtype or nodes.dtype)
-        values[:size], values[size:] = nodes, blank
+        np.copyto(values[:size], nodes, casting="safe")
+        values[size:] = blank
         return values
 
     def links(self) -> Links:
@@ -136,6 +156,7 @@ def _visits(down: Array, kept: Array) -> Array:
 
 @kernel
 def _follow_codes(codes: Array, offsets: Array, down: Array) -> None:
+    """Point each cell at its next by flat index. Sinks and nodata point at nowhere."""
     for cell in range(codes.size):
         offset = offsets[codes[cell]]
         down[cell] = cell + offset if offset else codes.size
@@ -153,6 +174,7 @@ def _sort(down: Array, waiting: Array, order: Array, values: Array) -> int:
         waiting[down[node]] = (waiting[down[node]] | 1) + 2
     head = tail = np.uint64(0)
     for start in range(0, size, _BAND):
+        # Queue the band's sources, then all that they make ready, in whichever band it lies.
         band = waiting[start : min(start + _BAND, size)]
         for i in range(band.size):
             order[tail] = start + i
@@ -174,7 +196,7 @@ def _sort(down: Array, waiting: Array, order: Array, values: Array) -> int:
 @kernel
 def _trace(down: Array, starts: Array) -> Array:
     """Return the slot at which the path from each start ends. No node is passed more than twice."""
-    known = np.zeros(down.size, np.uint32)
+    known = np.zeros(down.size, np.uint32)  # An end lies beyond the nodes, so it is never 0.
     ends = np.empty(starts.size, np.int64)
     for i in range(starts.size):
         end = node = np.uint32(starts[i])

@@ -1,43 +1,45 @@
 """Scan values from downstream: each cell takes on what its next cell ends up with."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import NODATA, donors, leads_to, shifted
+from xdrain._algorithms.directions.compass import CODES, NODATA, donors, leads_to
 from xdrain._algorithms.flow.forest import Forest
 from xdrain._algorithms.flow.paths import AlongPaths, Lengths
-from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.adjacency import inner
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes, NumberedCells
+from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Like
 
 
 class Scan(AlongPaths):
-    """A scan needs `nodes` and `flow`. By default a cell takes the first value but blank."""
+    """A scan declares its `dtype` and has `nodes`.
 
-    #: The value that changes nothing, which lies beyond the end of every path.
-    blank: ClassVar[Any] = 0
+    A cell takes the first value on its path that is not `blank`, unless `flow` says otherwise.
+    """
 
     def flow(self, forest: Forest, values: Array) -> None:
         """Combine every node's value with that of the next, from downstream up."""
-        _first_up(forest.down, forest.order, values, values.dtype.type(self.blank))
+        forest.first_up(values, self.blank)
 
     def reduce(self, forest: Forest, nodes: Array) -> Array:
-        values = forest.slots(nodes, self.blank)
+        # The inboxes are blank, so each kept node ends up with its own stretch alone.
+        values = self.slots(forest, nodes)
         self.flow(forest, values)
         return values[forest.kept]
 
     def complete(self, forest: Forest, nodes: Array, answer: Array | None) -> Array:
-        values = forest.slots(nodes, self.blank)
+        values = self.slots(forest, nodes)
         if answer is not None:
             values[forest.inboxes] = answer
         self.flow(forest, values)
-        if answer is not None:
+        if answer is not None:  # A kept node that flows out of the box saw only nowhere.
             values[forest.kept] = answer
         return values[: forest.down.size]
 
 
 def _own_labels(box: Box, where: Array) -> Array:
+    """Return 1 + the id of each cell that is true, and 0 elsewhere."""
     labels, cells = np.zeros(box.shape, np.int64), np.flatnonzero(where)
     labels.flat[cells] = box.ids(cells) + 1
     return labels
@@ -45,86 +47,77 @@ def _own_labels(box: Box, where: Array) -> Array:
 
 @dataclass(frozen=True)
 class Basins(Scan):
-    halo = 1
+    """Label each cell by the last cell of its path."""
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        own = shifted(codes, 0, 0)
+    halo = 1
+    dtype = np.int64
+
+    def nodes(self, box: Box, codes: Array) -> Array:
+        own = inner(codes)
         return _own_labels(box, (own != NODATA) & ~leads_to(own, codes != NODATA))
 
 
 @dataclass(frozen=True)
 class StreamLinks(Scan):
-    """Label links, of codes that are nodata off the streams."""
+    """Label links by their last cells, of codes that are nodata off the streams."""
 
+    #: Whether the next cell is a junction depends on its own neighbours.
     halo = 2
+    dtype = np.int64
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        ringed = shifted(codes, 0, 0)
-        own, goes_on = shifted(ringed, 0, 0), (ringed != NODATA) & (donors(codes) < 2)
+    def nodes(self, box: Box, codes: Array) -> Array:
+        own, goes_on = inner(codes, 2), (inner(codes) != NODATA) & (donors(codes) < 2)
         return _own_labels(box, (own != NODATA) & ~leads_to(own, goes_on))
 
 
 @dataclass(frozen=True)
 class Watershed(Scan):
-    """The second input is a raster of labels."""
+    inputs = CODES, Input("outlets")
+    dtype = np.int64
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        return tiles[0] * (codes != NODATA)
+    def nodes(self, box: Box, codes: Array, outlets: Array) -> Array:
+        return outlets * (codes != NODATA)
 
 
 @dataclass(frozen=True)
 class PointWatershed(Scan):
-    """The second input is the ids of the tile's outlets, and their labels."""
+    inputs = CODES, Input("outlets")
+    dtype = np.int64
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        ids, labels = tiles[0]
-        cells = box.local(ids)
-        for cell, label in zip(cells, labels, strict=True):
+    def nodes(self, box: Box, codes: Array, outlets: NumberedCells) -> Array:
+        cells = box.local(outlets.ids)
+        for cell, number in zip(cells, outlets.numbers, strict=True):
             if codes.flat[cell] == NODATA:
                 raise ValueError(
-                    f"outlet {label} lies on nodata, at {box.place(cell)}. "
+                    f"outlet {number} lies on nodata, at {box.place(cell)}. "
                     "Move it onto a stream with snap (--snap)"
                 )
-        values = np.zeros(box.shape, np.int64)
-        values.flat[cells] = labels
-        return values
+        labels = np.zeros(box.shape, np.int64)
+        labels.flat[cells] = outlets.numbers
+        return labels
 
 
 @dataclass(frozen=True)
 class Hand(Scan):
-    """Height above the nearest drainage (Renno et al. 2008). The inputs are heights and streams."""
+    """Height above the nearest drainage (Renno et al. 2008). The drainage's height travels."""
 
+    inputs = CODES, HEIGHTS, Input("streams")
+    dtype = Like("z")
     blank = -np.inf
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        z, streams = tiles
+    def nodes(self, box: Box, codes: Array, z: Array, streams: Array) -> Array:
         return np.where(streams & (codes != NODATA) & (z == z), z, z.dtype.type(self.blank))
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        above = tiles[0] - values
-        above[values == self.blank] = np.nan
+    def result(self, final: Array, codes: Array, z: Array, streams: Array) -> Array:
+        above = z - final
+        above[final == self.blank] = np.nan
         return above
 
 
 @dataclass(frozen=True)
 class LengthDown(Lengths, Scan):
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        return self.steps(codes, *tiles)
+    def nodes(self, box: Box, codes: Array, sizes: CellSizes) -> Array:
+        return self.steps(codes, sizes)
 
     def flow(self, forest: Forest, values: Array) -> None:
-        add_up(forest.down, forest.order, values)
-
-
-@kernel
-def _first_up(down: Array, order: Array, values: Array, blank: Any) -> None:
-    for i in range(order.size):
-        node = order[np.uint64(order.size - 1 - i)]
-        own, below = values[node], values[down[node]]
-        values[node] = below if own == blank else own
-
-
-@kernel
-def add_up(down: Array, order: Array, values: Array) -> None:
-    for i in range(order.size):
-        node = order[np.uint64(order.size - 1 - i)]
-        values[node] += values[down[node]]
+        forest.add_up(values)

@@ -2,37 +2,42 @@
 
 Tiles exchange only their rims, as in Barnes (2017), "Parallel non-divergent flow accumulation for
 trillion cell digital elevation models on desktops or clusters", Environmental Modelling & Software
-92. Values are integers, so that the order of adding, which follows the tiling, cannot matter.
+92. Sums are of integers, so that the order of adding, which follows the tiling, cannot matter.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from xdrain._algorithms.directions.compass import NODATA, donors, shifted
+from xdrain._algorithms.directions.compass import NODATA, donors
 from xdrain._algorithms.flow.forest import Forest
-from xdrain._algorithms.flow.from_downstream import add_up
 from xdrain._algorithms.flow.paths import AlongPaths, Lengths
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.adjacency import inner
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.jit import kernel
 
 
 class Fold(AlongPaths):
-    """A fold needs `nodes`, `flow` and `result`. Zero must add nothing."""
+    """A fold declares its `dtype` and has `nodes`. They add up, unless `flow` says otherwise."""
 
     def flow(self, forest: Forest, values: Array) -> None:
         """Pass every node's value on to the next, from upstream down."""
         forest.add_down(values)
 
     def reduce(self, forest: Forest, nodes: Array) -> Array:
-        values = forest.slots(nodes, 0, self.dtype)
-        values[forest.inboxes], values[forest.kept] = values[forest.kept], 0
+        # A kept node's own value goes to its inbox, and not down its stretch: the level above
+        # passes it on, together with all that reaches it from other tiles.
+        values = self.slots(forest, nodes)
+        values[forest.inboxes] = values[forest.kept]
+        values[forest.kept] = self.blank
         self.flow(forest, values)
         return values[forest.inboxes].copy()
 
     def complete(self, forest: Forest, nodes: Array, answer: Array | None) -> Array:
-        values = forest.slots(nodes, 0, self.dtype)
+        # What flows into a kept node is in its answer already, and ends in its inbox.
+        values = self.slots(forest, nodes)
         if answer is not None:
             values[forest.kept] = answer
         self.flow(forest, values)
@@ -43,42 +48,51 @@ class Fold(AlongPaths):
 class Count(Fold):
     """Count the cells that drain through each cell."""
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
+    label = "accumulate"
+    dtype: ClassVar[DTypeLike] = np.int64
+    carried = np.int64
+
+    def nodes(self, box: Box, codes: Array) -> Array:
         return codes != NODATA
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        if codes.max() == NODATA:
-            values *= codes != NODATA
-        return values
+    def result(self, final: Array, codes: Array) -> Array:
+        if codes.max() == NODATA:  # What flows into nodata has left the surface.
+            final *= codes != NODATA
+        return final
 
 
 @dataclass(frozen=True)
 class EqualAreas(Count):
+    """Upstream areas, on a grid whose cells all have this ``area``."""
+
+    label = "area"
+    dtype = np.float64
     area: float
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        return np.where(codes == NODATA, np.nan, values * self.area)
+    def result(self, final: Array, codes: Array) -> Array:
+        return np.where(codes == NODATA, np.nan, final * self.area)
 
 
 @dataclass(frozen=True)
 class Shreve(Count):
     """Count the sources upstream (Shreve 1966), of codes that are nodata off the streams."""
 
+    label = "shreve"
     halo = 1
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        return (donors(codes) == 0) & (shifted(codes, 0, 0) != NODATA)
+    def nodes(self, box: Box, codes: Array) -> Array:
+        return (donors(codes) == 0) & (inner(codes) != NODATA)
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        return super().result(values, shifted(codes, 0, 0))
+    def result(self, final: Array, codes: Array) -> Array:
+        return super().result(final, inner(codes))
 
 
 @dataclass(frozen=True)
 class LongestPath(Lengths):
     """A node is the longest path that reaches it, and the length of its own step."""
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        steps = self.steps(codes, *tiles)
+    def nodes(self, box: Box, codes: Array, sizes: CellSizes) -> Array:
+        steps = self.steps(codes, sizes)
         return np.stack([np.zeros_like(steps), steps], axis=-1)
 
     def reduce(self, forest: Forest, nodes: Array) -> Array:
@@ -86,7 +100,7 @@ class LongestPath(Lengths):
         # A kept node's own value may flow on here: it is the length of a real path.
         longest[forest.inboxes] = longest[forest.kept]
         _longest_down(forest.down, forest.order, longest, steps)
-        add_up(forest.down, forest.order, steps)
+        forest.add_up(steps)  # A kept node's step is now the length of its whole stretch.
         return np.stack([longest[forest.inboxes], steps[forest.kept]], axis=-1)
 
     def complete(self, forest: Forest, nodes: Array, answer: Array | None) -> Array:

@@ -1,34 +1,59 @@
 """The sweep that every operation along flow paths shares."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from xdrain._algorithms.directions.compass import DIRECTIONS, NODATA, leads_to, shifted
+from xdrain._algorithms.directions.compass import CODES, DIRECTIONS, NODATA, leads_to
 from xdrain._algorithms.flow.forest import Forest, Links
-from xdrain._algorithms.tiles.box import Array, Box, Union
+from xdrain._algorithms.tiles.adjacency import has_seams, inner
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes, JoinedCells
+from xdrain._algorithms.tiles.contract import SIZES, Input, Sweep
+
+#: A tile's inputs by name. They are its state: a forest is larger, and quick to build again.
+Tiles: TypeAlias = Mapping[str, Any]
 
 
-class AlongPaths(ABC):
-    """Give each cell a value, and let values travel along the paths of D8 codes.
+class _Stretches(NamedTuple):
+    """A box's kept nodes, each with the value that stands for its stretch of path."""
 
-    The first input is the codes. A block of tiles is treated as a tile is, with the kept cells of
-    its parts for nodes.
+    links: Links
+    values: Array
+
+
+class _Block(NamedTuple):
+    forest: Forest
+    nodes: Array
+    #: For each part, where its kept nodes stand among the block's nodes.
+    places: list[Array]
+
+
+class AlongPaths(Sweep[_Stretches, Tiles, _Block, Array]):
+    """Give each cell a value, and let values travel along the paths of D8 ``codes``.
+
+    A block of tiles is treated as a tile is, with the kept cells of its parts for nodes. An answer
+    is the final values of a box's kept nodes.
     """
 
-    #: The cells around each tile that `nodes` and `result` are given.
-    halo: ClassVar[int] = 0
-    dtype: ClassVar[Any] = np.int64
+    #: The value that changes nothing when it is combined with another.
+    blank: ClassVar[float] = 0
+    #: The dtype of the values that travel, if it is not that of `nodes`.
+    carried: ClassVar[DTypeLike | None] = None
     #: Whether the cells at which paths from the rim meet must be kept too.
     junctions: ClassVar[bool] = False
 
+    @property
+    def inputs(self) -> Sequence[Input]:
+        return (CODES,)
+
     @abstractmethod
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
-        """Return each cell's own value, which may have a further axis."""
+    def nodes(self, box: Box, *args: Any, **tiles: Any) -> Array:
+        """Return each cell's own value, without the halo. It may have a further axis."""
 
     @abstractmethod
     def reduce(self, forest: Forest, nodes: Array) -> Array:
@@ -38,41 +63,44 @@ class AlongPaths(ABC):
     def complete(self, forest: Forest, nodes: Array, answer: Array | None) -> Array:
         """Return every node's final value, given those of the kept nodes."""
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        """Turn the final values into the tile's result."""
-        return values
+    def result(self, final: Array, *args: Any, **tiles: Any) -> Array:
+        """Turn the cells' final values into the tile of the result."""
+        return final
 
-    def _tile(self, box: Box, tiles: Sequence[Any]) -> tuple[Forest, Array]:
-        codes, nodes = tiles[0], self.nodes(box, *tiles)
-        inner = codes[self.halo : -self.halo, self.halo : -self.halo] if self.halo else codes
-        forest = Forest.of_tile(box, np.ascontiguousarray(inner), self.junctions)
+    def slots(self, forest: Forest, nodes: Array) -> Array:
+        return forest.slots(nodes, self.blank, self.carried)
+
+    def _tile(self, box: Box, tiles: Tiles) -> tuple[Forest, Array]:
+        codes, nodes = inner(tiles["codes"], self.halo), self.nodes(box, **tiles)
+        if nodes.shape[:2] != box.shape:
+            raise TypeError(f"{self.label} gave {nodes.shape} nodes for a tile of {box.shape}")
+        forest = Forest.of_tile(box, np.ascontiguousarray(codes), self.junctions)
         return forest, nodes.reshape(-1, *nodes.shape[2:])
 
-    def _summary(self, forest: Forest, nodes: Array) -> tuple[Links, Array]:
-        values = self.reduce(forest, nodes)
-        return forest.links(), values
+    def _summary(self, forest: Forest, nodes: Array) -> _Stretches:
+        values = self.reduce(forest, nodes)  # First, since it refuses a loop that has no end.
+        return _Stretches(forest.links(), values)
 
-    def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:
-        if box.is_whole:
-            return None, tiles
-        forest, nodes = self._tile(box, tiles)
-        return self._summary(forest, nodes), tiles
+    def summarise(self, box: Box, *args: Any, **tiles: Any) -> tuple[_Stretches, Tiles]:
+        if not has_seams(box):
+            nothing = np.empty(0, np.int64)
+            return _Stretches(Links(nothing, nothing), nothing), tiles
+        return self._summary(*self._tile(box, tiles)), tiles
 
-    def merge(self, box: Box, summaries: Sequence[Any]) -> tuple[Any, Any]:
-        links, values = zip(*summaries, strict=True)
-        cells = Union([part.ids for part in links])
-        joined = Links(cells.ids, cells.gather([part.targets for part in links]))
-        forest, nodes = Forest.of_links(box, joined, self.junctions), cells.gather(values)
-        return self._summary(forest, nodes), (forest, nodes, cells.parts)
+    def merge(self, box: Box, summaries: Sequence[_Stretches]) -> tuple[_Stretches, _Block]:
+        cells = JoinedCells([part.links.ids for part in summaries])
+        joined = Links(cells.ids, cells.gather([part.links.targets for part in summaries]))
+        forest = Forest.of_links(box, joined, self.junctions)
+        nodes = cells.gather([part.values for part in summaries])
+        return self._summary(forest, nodes), _Block(forest, nodes, cells.parts)
 
-    def descend(self, parts: Sequence[Box], state: Any, answer: Any) -> list[Array]:
-        forest, nodes, places = state
-        values = self.complete(forest, nodes, answer)
-        return [values[at] for at in places]
+    def descend(self, parts: Sequence[Box], state: _Block, answer: Array | None) -> list[Array]:
+        final = self.complete(state.forest, state.nodes, answer)
+        return [final[at] for at in state.places]
 
-    def finish(self, box: Box, state: Any, answer: Any) -> Array:
-        values = self.complete(*self._tile(box, state), answer)
-        return self.result(values.reshape(*box.shape, *values.shape[1:]), *state)
+    def finish(self, box: Box, state: Tiles, answer: Array | None) -> Array:
+        final = self.complete(*self._tile(box, state), answer)
+        return self.result(final.reshape(*box.shape, *final.shape[1:]), **state)
 
 
 def quantum(largest: float, count: int) -> float:
@@ -82,20 +110,22 @@ def quantum(largest: float, count: int) -> float:
 
 @dataclass(frozen=True)
 class Lengths(AlongPaths):
-    """Lengths between cells' centres, as whole numbers of a quantum. Cell sizes are an input."""
+    """Lengths between cells' centres, as whole numbers of a quantum, so that they add exactly."""
 
+    inputs = CODES, SIZES
     halo = 1
+    dtype = np.float64
     quantum: float
 
-    def steps(self, codes: Array, sizes: Any) -> Array:
+    def steps(self, codes: Array, sizes: CellSizes) -> Array:
         """Return each cell's step. The last cell of a path takes none."""
-        table = np.zeros((codes.shape[0] - 2, 256), np.int64)
+        by_row_and_code = np.zeros((codes.shape[0] - 2, 256), np.int64)
         for _, code, south, east in DIRECTIONS:
             there = slice(1 + south, codes.shape[0] - 1 + south)
             dx, dy = ((size[1:-1] + size[there]) / 2 for size in (sizes.dx, sizes.dy))
-            table[:, code] = np.round(np.hypot(dx * east, dy * south) / self.quantum)
-        own = shifted(codes, 0, 0)
-        return np.take_along_axis(table, own * leads_to(own, codes != NODATA), axis=1)
+            by_row_and_code[:, code] = np.round(np.hypot(dx * east, dy * south) / self.quantum)
+        own = inner(codes)
+        return np.take_along_axis(by_row_and_code, own * leads_to(own, codes != NODATA), axis=1)
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        return np.where(shifted(codes, 0, 0) == NODATA, np.nan, values * self.quantum)
+    def result(self, final: Array, codes: Array, sizes: CellSizes) -> Array:
+        return np.where(inner(codes) == NODATA, np.nan, final * self.quantum)

@@ -9,7 +9,6 @@ A node's *state* is twice the highest order that flows into it, plus 1 if that c
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -24,14 +23,16 @@ from xdrain._algorithms.tiles.jit import kernel
 class Strahler(AlongPaths):
     """The codes are nodata off the streams. A node is its state, and the rule of its own step."""
 
+    dtype = np.uint8
     junctions = True
 
-    def nodes(self, box: Box, codes: Array, *tiles: Any) -> Array:
+    def nodes(self, box: Box, codes: Array) -> Array:
         return np.zeros((*box.shape, 3), np.uint8)
 
     def reduce(self, forest: Forest, nodes: Array) -> Array:
         values = forest.slots(nodes, 0)
         values[forest.inboxes, 0] = values[forest.kept, 0]
+        # For each node on a stretch, 1 + the number of the kept node at its head.
         origin = np.zeros(values.shape[0], np.uint32)
         origin[forest.kept] = np.arange(1, forest.kept.size + 1)
         rules = np.zeros((forest.kept.size + 1, 2), np.uint8)
@@ -46,12 +47,14 @@ class Strahler(AlongPaths):
         _complete(forest.down, forest.order, values)
         return values[: forest.down.size, 0]
 
-    def result(self, values: Array, codes: Array, *tiles: Any) -> Array:
-        return np.maximum((values + 1) >> 1, 1) * (codes != NODATA)
+    def result(self, final: Array, codes: Array) -> Array:
+        # An order that came in twice rises by one, and a source is of order 1.
+        return np.maximum((final + 1) >> 1, 1) * (codes != NODATA)
 
 
 @kernel
 def _pass_on(values: Array, node: np.uint32, below: np.uint32) -> None:
+    """Take a finished node's order through the rule of its step, into the state of the next."""
     order, top, tie = max((values[node, 0] + 1) >> 1, 1), values[node, 1], values[node, 2]
     order = order if order > top else top + (order >= tie)
     state = values[below, 0]
@@ -71,6 +74,7 @@ def _reduce(down: Array, order: Array, values: Array, origin: Array, rules: Arra
     for node in order:
         below, kept = down[node], origin[node]
         if kept:
+            # First the tributaries that join here, as a rule, and then the node's own step.
             state = values[node, 0]
             _chain(rules[kept], (state + 1) >> 1, (state >> 1) + 2 * (state & 1))
             _chain(rules[kept], np.int64(values[node, 1]), np.int64(values[node, 2]))
@@ -81,7 +85,7 @@ def _reduce(down: Array, order: Array, values: Array, origin: Array, rules: Arra
 
 @kernel
 def _chain(rule: Array, top: int, tie: int) -> None:
-    """Follow a rule by another."""
+    """Follow a rule by another, in place. If its top is the higher, the other has no effect."""
     if rule[0] <= top:
         if tie <= rule[0]:
             tie = 0

@@ -15,6 +15,7 @@ _HURST = 0.9
 
 def fractal(seed: int, box: Box) -> Array:
     """Return float32 heights: each octave is the coarser one, smoothly doubled, plus noise."""
+    # The cells of each coarser octave that the finer one needs.
     windows = [(box.top, box.bottom, box.left, box.right)]
     for _ in range(_OCTAVES + 1):
         top, bottom, left, right = windows[-1]
@@ -30,6 +31,7 @@ def fractal(seed: int, box: Box) -> Array:
 
 @kernel
 def _refine(coarse: Array, top: int, left: int, relief: np.float32, out: Array) -> None:
+    """Turn the noise in ``out`` into heights, by adding the coarser octave, bilinearly doubled."""
     near, far = np.float32(0.75), np.float32(0.25)
     blend = np.empty(coarse.shape[1], np.float32)
     doubled = np.empty(2 * blend.size, np.float32)

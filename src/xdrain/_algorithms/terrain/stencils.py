@@ -3,13 +3,16 @@
 ``dx`` and ``dy`` are the sizes of each row's cells, in the unit of the heights.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.adjacency import beside, inner
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes
+from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Local
 from xdrain._algorithms.tiles.jit import kernel
 
 _F = np.float32
@@ -28,34 +31,54 @@ _ATAN = np.array(
     ],
     np.float32,
 )
+_WINDOWS_AT_ONCE = 100_000
 PROFILE, PLAN, TOTAL = range(3)
 RILEY, WILSON, RANGE = range(3)
 POSITIVE, NEGATIVE, SKY = range(3)
 
 
 @dataclass(frozen=True)
-class Stencil:
+class Stencil(Local):
     """A kernel of this module, by name, so that it pickles small and keeps its disk cache."""
 
+    inputs = HEIGHTS, Input("sizes", optional=True)
     name: str
     radius: int = 1
-    arguments: tuple[Any, ...] = ()
+    arguments: tuple[float | tuple[float, ...], ...] = ()
     #: Metres in a unit of height, or None for a measure that needs no distances.
     z_factor: float | None = None
     #: Whether the kernel needs all nine cells of a 3 x 3 window.
     whole_windows: bool = True
-    dtype: Any = np.float32
+    dtype: DTypeLike = np.float32
 
-    def __call__(self, box: Box, z: Array, sizes: Any) -> Array:
-        if self.z_factor is None:
+    @classmethod
+    def hillshade(cls, azimuth: float, altitude: float, z_factor: float | None = None) -> "Stencil":
+        around, up = math.radians(azimuth), math.radians(altitude)
+        sun = math.sin(around) * math.cos(up), math.cos(around) * math.cos(up), math.sin(up)
+        return cls("hillshade", arguments=(sun,), z_factor=z_factor, dtype=np.uint8)
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def halo(self) -> int:
+        return self.radius
+
+    def apply(self, box: Box, z: Array, sizes: CellSizes | None) -> Array:
+        if sizes is None or self.z_factor is None:
             dx = dy = np.ones(box.shape[0])
         else:
-            dx, dy = sizes.dx / self.z_factor, sizes.dy / self.z_factor
+            own = slice(self.halo, -self.halo)
+            dx, dy = sizes.dx[own] / self.z_factor, sizes.dy[own] / self.z_factor
         out = self._run(z, dx, dy)
         if not self.whole_windows:
             return out
+        # Windows that lack cells are completed, and stacked into a raster three cells wide for
+        # the same kernel. A few at a time, since nearly every cell may be beside nodata.
         cells = _incomplete(z)
-        for part in np.array_split(cells, cells.size // 100_000 + 1) if cells.size else ():
+        for start in range(0, cells.size, _WINDOWS_AT_ONCE):
+            part = cells[start : start + _WINDOWS_AT_ONCE]
             rows, cols = np.divmod(part, box.shape[1])
             windows = np.lib.stride_tricks.sliding_window_view(z, (3, 3))[rows, cols]
             stacked = _completed(windows).reshape(-1, 3)
@@ -69,7 +92,7 @@ class Stencil:
         return out
 
 
-def wetness(least: float, box: Box, area: Array, degrees: Array, sizes: Any) -> Array:
+def wetness(least: float, box: Box, area: Array, degrees: Array, sizes: CellSizes) -> Array:
     """Return the topographic wetness index (Beven and Kirkby 1979)."""
     tangent = np.maximum(np.tan(np.radians(degrees, dtype=np.float64)), least)
     return np.log(area / sizes.dx[:, None] / tangent).astype(np.float32)
@@ -77,18 +100,18 @@ def wetness(least: float, box: Box, area: Array, degrees: Array, sizes: Any) -> 
 
 def _incomplete(z: Array) -> Array:
     """Return the valid cells whose windows may hold nodata."""
-    inner = z[1:-1, 1:-1]
-    if not np.isnan(inner.min()):
-        return Box.whole(*inner.shape).border()
+    own = inner(z)
+    if not np.isnan(own.min()):
+        return Box.whole(*own.shape).border()
     missing = np.isnan(z)
-    near = missing[:-2] | missing[1:-1] | missing[2:]
-    return np.flatnonzero((near[:, :-2] | near[:, 1:-1] | near[:, 2:]) & ~missing[1:-1, 1:-1])
+    return np.flatnonzero(beside(missing) & ~inner(missing))
 
 
 def _completed(windows: Array) -> Array:
     """Fill in the missing cells of 3 x 3 windows, such that a plane goes on as a plane."""
     centre = windows[:, 1:2, 1:2]
     rise = windows - centre
+    # A missing cell mirrors the opposite one. If both are missing, the sides give a corner.
     rise = np.where(np.isnan(rise), -rise[:, ::-1, ::-1], rise)
     sides = np.nan_to_num(rise[:, 1:2, :]) + np.nan_to_num(rise[:, :, 1:2])
     return np.where(np.isnan(windows), centre + np.where(np.isnan(rise), sides, rise), windows)
@@ -109,11 +132,11 @@ def _angle(opposite: np.float32, adjacent: np.float32) -> np.float32:
 
 
 @kernel
-def _rises(up: Array, mid: Array, down: Array, col: int) -> tuple[Any, Any]:
+def _rises(up: Array, mid: Array, down: Array, col: int) -> tuple[float, float]:
     """Return 8 times the rise over one cell, east and north (Horn 1981). NaN stays NaN."""
     side, over = mid[col + 2] - mid[col], up[col + 1] - down[col + 1]
     rising, falling = up[col + 2] - down[col], down[col + 2] - up[col]
-    own = mid[col + 1] - mid[col + 1]
+    own = mid[col + 1] - mid[col + 1]  # 0, or NaN on nodata.
     return (rising + falling) + (side + side) + own, (rising - falling) + (over + over) + own
 
 
@@ -220,12 +243,8 @@ def position(z: Array, dx: Array, dy: Array, out: Array) -> None:
     sums, counts = np.empty((2, z.shape[1])), np.empty((2, z.shape[1]))
     for row in range(out.shape[0]):
         sums[:], counts[:] = 0, 0
-        column_sums, column_counts, window_sums, window_counts = (
-            sums[0],
-            counts[0],
-            sums[1],
-            counts[1],
-        )
+        column_sums, column_counts = sums[0], counts[0]
+        window_sums, window_counts = sums[1], counts[1]
         for step in range(side):
             line = z[row + step]
             for col in range(line.size):
@@ -255,13 +274,13 @@ def horizon(z: Array, dx: Array, dy: Array, out: Array, kind: int) -> None:
         own, ahead, behind = z[row + radius, radius:], highest[0], highest[1]
         total[:] = 0
         quarter = np.arctan(dy[row] / dx[row]) / (2 * np.pi)
+        # Opposite rays go together. ``highest`` is the tangent of the horizon along each.
         for south, east in ((0, 1), (1, 0), (1, 1), (1, -1)):
             share = _F(quarter if not south else 0.125 if east else 0.25 - quarter)
             length = np.hypot(south * dy[row], east * dx[row])
             highest[:] = -np.inf
-            for step in range(
-                1, (max(int(radius * 0.5**0.5), 1) if south and east else radius) + 1
-            ):
+            steps = max(int(radius * 0.5**0.5), 1) if south and east else radius
+            for step in range(1, steps + 1):
                 per = _F(sign / (step * length))
                 front = z[row + radius + south * step, radius + east * step :]
                 back = z[row + radius - south * step, radius - east * step :]
@@ -282,6 +301,7 @@ def horizon(z: Array, dx: Array, dy: Array, out: Array, kind: int) -> None:
 
 @kernel
 def _hidden(tangent: np.float32, kind: int) -> np.float32:
+    """Return how much a horizon hides: as a share of the sky, or in degrees."""
     if kind == SKY:
         return tangent / np.sqrt(_F(1) + tangent * tangent) if tangent > 0 else _F(0)
     angle = _angle(abs(tangent), _F(1))

@@ -1,12 +1,13 @@
-"""What an algorithm is told of the tiling, and the four steps that the engine asks of it."""
+"""Where a tile lies in its grid, and how cells are numbered."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
 
 #: Cells within a tile are numbered in 31 bits. Cells of the whole grid have 64-bit ids.
 MAX_TILE_CELLS = 2_000_000_000
@@ -33,30 +34,22 @@ class Box(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return self.bottom - self.top, self.right - self.left
 
-    @property
-    def is_whole(self) -> bool:
-        return self.shape == (self.height, self.width)
-
-    def seam_lines(self) -> tuple[list[int], list[int]]:
-        """Return the outer rows and columns that face another tile."""
-        rows = [self.top] * (self.top > 0) + [self.bottom - 1] * (self.bottom < self.height)
-        cols = [self.left] * (self.left > 0) + [self.right - 1] * (self.right < self.width)
-        return rows, cols
-
-    def rim(self) -> Array:
-        """Return the sorted ids of the cells that touch another tile."""
-        return self._lines(*self.seam_lines())
-
     def border(self, depth: int = 1) -> Array:
         """Return the sorted ids of the cells within ``depth`` of the box's sides."""
         rows, cols = range(self.top, self.bottom), range(self.left, self.right)
-        return self._lines([*rows[:depth], *rows[-depth:]], [*cols[:depth], *cols[-depth:]])
+        return self.on_lines([*rows[:depth], *rows[-depth:]], [*cols[:depth], *cols[-depth:]])
 
-    def _lines(self, rows: list[int], cols: list[int]) -> Array:
+    def on_lines(self, rows: Sequence[int], cols: Sequence[int]) -> Array:
+        """Return the sorted ids of the box's cells on any of these rows and columns."""
         across = np.array(rows, np.int64)[:, None] * self.width + np.arange(self.left, self.right)
         down = np.arange(self.top, self.bottom)[:, None] * self.width + np.array(cols, np.int64)
         ids = np.sort(np.concatenate([across.ravel(), down.ravel()]), kind="stable")
         return ids[np.diff(ids, prepend=-1) > 0]
+
+    def holds(self, ids: Array) -> Array:
+        """Tell which ids lie in the box. -1, which stands for no cell, does not."""
+        rows, cols = np.divmod(ids, self.width)
+        return (rows >= self.top) & (rows < self.bottom) & (cols >= self.left) & (cols < self.right)
 
     def local(self, ids: Array) -> Array:
         """Turn ids into flat indices of the box's own array."""
@@ -74,6 +67,26 @@ class Box(NamedTuple):
         return f"row {self.top + row}, column {self.left + col} (from 0 at the north-west corner)"
 
 
+class CellSizes(NamedTuple):
+    """The width, height and area of each row's cells, in metres on the ground."""
+
+    dx: Array
+    dy: Array
+    area: Array
+
+    def around(self, box: Box, halo: int) -> "CellSizes":
+        """Return those of a box's rows and of its halo's. The first and last rows repeat."""
+        rows = np.clip(np.arange(box.top - halo, box.bottom + halo), 0, box.height - 1)
+        return CellSizes(*(values[rows] for values in self))
+
+
+class NumberedCells(NamedTuple):
+    """The cells under those of a user's points that lie in a tile, and the points' numbers."""
+
+    ids: Array
+    numbers: Array
+
+
 def positions(sorted_ids: Array, wanted: Array) -> Array:
     """Return where each of ``wanted`` stands in ``sorted_ids``, or -1."""
     if not sorted_ids.size:
@@ -82,7 +95,7 @@ def positions(sorted_ids: Array, wanted: Array) -> Array:
     return np.where(sorted_ids[at] == wanted, at, -1)
 
 
-class Union:
+class JoinedCells:
     """The cells of several summaries, as one list sorted by id."""
 
     def __init__(self, parts: Sequence[Array]) -> None:
@@ -97,31 +110,3 @@ class Union:
     def gather(self, values: Sequence[Array]) -> Array:
         """Line up the parts' values with ``ids``."""
         return np.concatenate(values)[self._order]
-
-
-class Sweep(Protocol):
-    """A global operation, as steps on tiles and on a tree of blocks of tiles.
-
-    A *summary* is about the size of a rim and goes up the tree. An *answer* comes back down; the
-    box that is the whole grid gets None. A *state* waits in between. No step may change its
-    arguments, since dask may run it again.
-
-    Heavy work on a block's state need not hold up the merges above it. An algorithm that has a
-    number of ``jobs`` gets ``settle(state, job)`` called for each, side by side, and `descend` is
-    given the list of their results.
-
-    For estimates, an algorithm may have ``state_bytes(input_bytes)`` and ``working_bytes``, both
-    for one cell. By default its state is as large as its inputs.
-    """
-
-    def summarise(self, box: Box, *tiles: Any) -> tuple[Any, Any]:
-        """Return the summary and the state of one tile."""
-
-    def merge(self, box: Box, summaries: Sequence[Any]) -> tuple[Any, Any]:
-        """Return the summary and the state of a block, from the summaries of its parts."""
-
-    def descend(self, parts: Sequence[Box], state: Any, answer: Any) -> Sequence[Any]:
-        """Return the answer of each part of a block."""
-
-    def finish(self, box: Box, state: Any, answer: Any) -> Any:
-        """Return the result of one tile."""

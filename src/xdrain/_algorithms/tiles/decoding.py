@@ -1,11 +1,15 @@
 """From the values that a raster stores to the values that the algorithms work on."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.box import Array, Box, DType
+
+#: A stored value that stands for nodata, in the raster's own dtype.
+Marker: TypeAlias = np.number[Any]
 
 #: Greater magnitudes are nodata, declared or not.
 HUGE = 1e30
@@ -14,7 +18,7 @@ DEEPEST_METRES = -12_000.0
 COMMON_MARKER = -9999
 
 
-def float_type(dtype: Any) -> np.dtype[Any]:
+def float_type(dtype: DTypeLike) -> DType:
     """Return the smaller of float32 and float64 that holds every value of ``dtype``."""
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
@@ -23,7 +27,7 @@ def float_type(dtype: Any) -> np.dtype[Any]:
 class Storage:
     """How a raster stores its values: its nodata markers, in its own dtype, and its packing."""
 
-    markers: tuple[Any, ...] = ()
+    markers: tuple[Marker, ...] = ()
     scale: float = 1.0
     offset: float = 0.0
 
@@ -31,13 +35,14 @@ class Storage:
     def packed(self) -> bool:
         return self.scale != 1 or self.offset != 0
 
-    def dtype(self, stored: Any) -> np.dtype[Any]:
+    def dtype(self, stored: DTypeLike) -> DType:
         """Return the dtype that `values` gives."""
         return np.dtype(np.float64) if self.packed else float_type(stored)
 
-    def missing(self, tile: Array, limits: tuple[Any, Any] | None = None) -> Array | None:
+    def missing(self, tile: Array, limits: tuple[float, float] | None = None) -> Array | None:
         """Return the mask of nodata, or None where the tile's range rules it out."""
         low, high = limits or (tile.min(), tile.max())
+        # NaN fails every comparison, so a tile that holds one is searched for all markers.
         bounded = abs(float(low)) <= HUGE / 2 and abs(float(high)) <= HUGE / 2
         markers = [m for m in self.markers if not (m < low or m > high)]
         if bounded and not markers:
@@ -50,7 +55,13 @@ class Storage:
             mask |= tile == marker
         return mask
 
-    def values(self, box: Box, tile: Array, nodata: float = np.nan, limits: Any = None) -> Array:
+    def values(
+        self,
+        box: Box,
+        tile: Array,
+        nodata: float = np.nan,
+        limits: tuple[float, float] | None = None,
+    ) -> Array:
         """Return the tile as unpacked floats. It may be the tile itself."""
         missing = self.missing(tile, limits)
         values = tile.astype(self.dtype(tile.dtype), copy=missing is not None)
@@ -116,7 +127,7 @@ class Heights:
         return z
 
 
-def as_integers(dtype: Any, nodata: Any, box: Box, z: Array) -> Array:
+def as_integers(dtype: DTypeLike, nodata: Marker | int, box: Box, z: Array) -> Array:
     missing = np.isnan(z)
     whole = np.where(missing, 0, z).astype(dtype)
     whole[missing] = nodata

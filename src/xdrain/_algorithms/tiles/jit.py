@@ -1,7 +1,9 @@
 """Compilation that waits for the first call, so that importing xdrain does not import numba."""
 
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,22 +21,13 @@ class kernel:
         self.function = function
 
     @cached_property
-    def compiled(self) -> Any:
-        import numba
-
-        dispatcher = numba.njit(nogil=True, error_model="numpy")(self.function)
-        try:
+    def compiled(self) -> Callable[..., Any]:
+        dispatcher = _numba().njit(nogil=True, error_model="numpy")(self.function)
+        with suppress(RuntimeError):  # No directory is writable: each process compiles for itself.
             dispatcher.enable_caching()
-        except RuntimeError:  # No directory is writable: each process compiles for itself.
-            return dispatcher
         return dispatcher
 
-    @property
-    def _numba_type_(self) -> Any:
-        """Let one kernel call another."""
-        return self.compiled._numba_type_
-
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         # Read-only and strided inputs would each compile a slower variant.
         return self.compiled(
             *(
@@ -42,3 +35,12 @@ class kernel:
                 for a in args
             )
         )
+
+
+@cache
+def _numba() -> ModuleType:
+    """Import numba, and teach it a kernel's type, so that one kernel can call another."""
+    import numba.extending
+
+    numba.extending.typeof_impl.register(kernel)(lambda one, context: numba.typeof(one.compiled))
+    return numba

@@ -17,6 +17,7 @@ def noise(seed: int, stream: int, top: int, left: int, shape: tuple[int, ...]) -
 
 @kernel
 def _hash(salt: np.uint64, top: int, left: int, out: Array) -> None:
+    """Mix each cell's row and column by multiplying and shifting, as SplitMix64 does."""
     for row in range(out.shape[0]):
         start, result = salt + np.uint64(((top + row) << 32) + left), out[row]
         for col in range(result.size):

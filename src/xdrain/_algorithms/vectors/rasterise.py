@@ -44,6 +44,7 @@ def _draw(
     left: int,
     out: Array,
 ) -> None:
+    """Draw the shapes in order. A stroke covers, in each column, the rows that it runs through."""
     crossings = np.zeros((out.shape[0], out.shape[1] + 1), np.bool_)
     for shape in range(values.size):
         own = segments[starts[shape] : starts[shape + 1]]
@@ -62,6 +63,7 @@ def _draw(
 
 @kernel
 def _cell(position: float, start: int, size: int) -> int:
+    """Return the tile's row or column at a position of the grid, held between 0 and ``size``."""
     return int(min(max(np.floor(position) - start, 0.0), float(size)))
 
 
@@ -72,7 +74,10 @@ def _along(u0: float, v0: float, u1: float, v1: float, u: float) -> float:
 
 @kernel
 def _fill(edges: Array, value: float, top: int, left: int, crossings: Array, out: Array) -> None:
-    """Mark where edges cross each row's centres, and fill by the even-odd rule."""
+    """Mark where edges cross each row's centres, and fill by the even-odd rule.
+
+    A crossing west of the tile counts in its first column. ``crossings`` is left all false.
+    """
     height, width = out.shape
     north, south, west, east = height, 0, width, 0
     for x0, y0, x1, y1 in edges:

@@ -1,15 +1,19 @@
 """Join the stream cells of a whole grid into links, with memory that follows the streams."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import EASTWARD, NODATA, SOUTHWARD
+from xdrain._algorithms.directions.compass import CODES, EASTWARD, NODATA, SINK, SOUTHWARD
 from xdrain._algorithms.flow.forest import Forest, Links
 from xdrain._algorithms.flow.from_downstream import StreamLinks
 from xdrain._algorithms.flow.strahler import Strahler
-from xdrain._algorithms.tiles.box import Array, Box, Union
+from xdrain._algorithms.tiles import adjacency
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes, JoinedCells
+from xdrain._algorithms.tiles.contract import Input
+from xdrain._algorithms.tiles.reductions import Gather
 
 
 class Reaches(NamedTuple):
@@ -19,22 +23,36 @@ class Reaches(NamedTuple):
     owners: Array
 
 
-def stream_cells(box: Box, codes: Array, area: Array) -> tuple[Array, Array, Array]:
-    cells = np.flatnonzero(codes != NODATA)
-    return box.ids(cells), codes.flat[cells], area.flat[cells]
+class StreamCells(NamedTuple):
+    ids: Array
+    codes: Array
+    area: Array
 
 
-def reaches(grid: Box, tiles: Sequence[tuple[Array, Array, Array]], sizes: Any) -> Reaches:
+@dataclass(frozen=True)
+class FindStreamCells(Gather[StreamCells]):
+    """The codes are nodata off the streams."""
+
+    inputs = CODES, Input("area")
+
+    def summarise(self, box: Box, codes: Array, area: Array) -> list[StreamCells]:
+        cells = np.flatnonzero(codes != NODATA)
+        return [StreamCells(box.ids(cells), codes.flat[cells], area.flat[cells])]
+
+
+def reaches(grid: Box, tiles: Sequence[StreamCells], sizes: CellSizes) -> Reaches:
     """Return the links, in the order of their labels."""
-    cells = Union([tile[0] for tile in tiles])
+    cells = JoinedCells([tile.ids for tile in tiles])
     ids, size = cells.ids, cells.ids.size
-    codes, area = (cells.gather([tile[i] for tile in tiles]) for i in (1, 2))
+    codes = cells.gather([tile.codes for tile in tiles])
+    area = cells.gather([tile.area for tile in tiles])
     rows, cols = np.divmod(ids, grid.width)
     south, east = SOUTHWARD[codes], EASTWARD[codes]
-    moves = (codes != 0) & (cols + east >= 0) & (cols + east < grid.width)
-    forest = Forest.of_links(grid, Links(ids, np.where(moves, ids + south * grid.width + east, -1)))
+    below = np.where(codes == SINK, -1, adjacency.step(grid, ids, south, east))
+    forest = Forest.of_links(grid, Links(ids, below))
     down = forest.down.astype(np.int64)
 
+    # A link's last cell flows into a junction, or nowhere.
     ends_link = np.bincount(down, minlength=size + 1) > 1
     ends_link[size] = True
     last = np.flatnonzero(ends_link[down])
@@ -49,7 +67,7 @@ def reaches(grid: Box, tiles: Sequence[tuple[Array, Array, Array]], sizes: Any) 
     lone = ~joins & (np.bincount(link, minlength=last.size) == 1)
     reach = np.ones(size)
     reach[last] = joins + lone / 2
-    south = np.where(codes == 0, 1, south)
+    south = np.where(codes == SINK, 1, south)
     there = np.clip(rows + south, 0, grid.height - 1)
     dx, dy = ((values[rows] + values[there]) / 2 for values in (sizes.dx, sizes.dy))
     steps = np.hypot(dx * east, dy * south) * reach

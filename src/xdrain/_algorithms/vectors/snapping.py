@@ -1,10 +1,13 @@
 """Find the best cell near each of some points."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import Input
+from xdrain._algorithms.tiles.reductions import Gather
 
 
 class Searches(NamedTuple):
@@ -34,7 +37,18 @@ class Match(NamedTuple):
     number: int
 
 
-def best_cells(distance: float, box: Box, values: Array, searches: Searches) -> list[Match]:
+@dataclass(frozen=True)
+class Snap(Gather[Match]):
+    """Each tile's best cell for each point that can reach it."""
+
+    inputs = Input("values"), Input("searches")
+    distance: float
+
+    def summarise(self, box: Box, values: Array, searches: Searches) -> list[Match]:
+        return _best_cells(self.distance, box, values, searches)
+
+
+def _best_cells(distance: float, box: Box, values: Array, searches: Searches) -> list[Match]:
     matches = []
     for number, col, row, dx, dy, area in zip(*searches, strict=True):
         rows = _within(row, distance / dy, box.top, box.bottom)
@@ -53,5 +67,5 @@ def best_cells(distance: float, box: Box, values: Array, searches: Searches) -> 
     return matches
 
 
-def _within(centre: Any, reach: Any, low: int, high: int) -> Array:
+def _within(centre: float, reach: float, low: int, high: int) -> Array:
     return np.arange(int(max(np.floor(centre - reach), low)), int(min(centre + reach + 1, high)))

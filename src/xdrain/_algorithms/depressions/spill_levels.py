@@ -1,0 +1,175 @@
+"""Spill levels: how high water stands on each cell before it escapes.
+
+Tiles exchange graphs of their rims, as in Barnes (2016), "Parallel Priority-Flood depression
+filling for trillion cell digital elevation models on desktops or clusters", Computers &
+Geosciences 96. Within a tile no cell meets a priority queue: cells are grouped by the pit that
+they drain to, and only the graph of those groups is flooded.
+
+Nodata is a height of minus infinity.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xdrain._algorithms.depressions.saddles import Saddles, Spills, saddles_between, shrink
+from xdrain._algorithms.tiles import adjacency
+from xdrain._algorithms.tiles.box import Array, Box, JoinedCells, positions
+from xdrain._algorithms.tiles.contract import Sweep, TileState
+from xdrain._algorithms.tiles.jit import kernel
+
+#: Set in a cell's entry once that holds a label, in place of the index of a lower cell.
+_LABELLED = np.uint32(1 << 31)
+
+
+class Rim(NamedTuple):
+    """Rim cells, and a tree of saddles in which node i + 1 is the i-th of them."""
+
+    ids: Array
+    z: Array
+    saddles: Saddles
+
+
+class Pits(NamedTuple):
+    """The node that each cell of a tile drains to, and how each node's level follows the rim's."""
+
+    labels: Array
+    spills: Spills
+
+    def raised(self, z: Array, rim_levels: Array | None) -> Array:
+        """Return the tile's spill levels."""
+        levels = self.spills.levels(rim_levels) + 0  # Whether -0.0 or 0.0 won follows the tiling.
+        surface = np.empty(z.shape, z.dtype)
+        _raise(z.reshape(-1), self.labels.reshape(-1), levels, surface.reshape(-1))
+        return surface
+
+
+def find_pits(box: Box, z: Array, outlets: Array, nodata_drains: bool) -> tuple[Rim, Pits]:
+    """Group a tile's cells, given the flat indices of those that water leaves through.
+
+    Node 0 is the outside. Each rim cell is a node of its own, since it may drain to another tile.
+    """
+    rim = adjacency.rim(box)
+    rim_cells = box.local(rim)
+    labels = np.empty(z.shape, np.uint32)
+    flat = labels.reshape(-1)
+    _point_downhill(z, labels)
+    for ends in (box.local(box.border()), outlets):
+        flat[ends] = ends
+    _shorten_paths(flat)
+    flat[outlets] = _LABELLED
+    rim_z = z.flat[rim_cells]
+    draining = (flat[rim_cells] == _LABELLED) | (nodata_drains & (rim_z == -np.inf))
+    flat[rim_cells] = _LABELLED + 1 + np.arange(rim.size)
+    count = _label_pits(flat, z.reshape(-1), rim.size + 1, nodata_drains)
+
+    saddles = Saddles(*saddles_between(z, labels))
+    if draining.any():  # A rim cell that is an outlet reaches the outside at its own height.
+        nodes = np.flatnonzero(draining) + 1
+        saddles = Saddles.joined(saddles, Saddles.between(nodes * 0, nodes, rim_z[draining]))
+    tree, spills = shrink(saddles, count, rim.size + 1)
+    return Rim(rim, rim_z, tree), Pits(labels, spills)
+
+
+class SpillLevels(Sweep[Rim, TileState, list[Spills], Array]):
+    """The tree of a sweep whose tiles call `find_pits`. An answer is the levels of a box's rim."""
+
+    def state_bytes(self, input_bytes: int) -> int:
+        return input_bytes + 4  # For the labels.
+
+    def merge(self, box: Box, summaries: Sequence[Rim]) -> tuple[Rim, list[Spills]]:
+        cells = JoinedCells([part.ids for part in summaries])
+        z = cells.gather([part.z for part in summaries])
+        # The block's own rim takes the first numbers, since those are what `shrink` keeps.
+        rim = adjacency.rim(box)
+        outer = positions(cells.ids, rim)
+        within = np.ones(z.size, bool)
+        within[outer] = False
+        node = np.empty(z.size, np.int64)
+        node[np.concatenate([outer, np.flatnonzero(within)])] = np.arange(1, z.size + 1)
+
+        graphs = [
+            part.saddles.renumbered(np.insert(node[at], 0, 0))
+            for part, at in zip(summaries, cells.parts, strict=True)
+        ]
+        a, b = adjacency.across_seams(box, cells)
+        graphs.append(Saddles.between(node[a], node[b], np.maximum(z[a], z[b])))
+        tree, spills = shrink(Saddles.joined(*graphs), z.size + 1, rim.size + 1)
+        state = [Spills(spills.terminal[node[at]], spills.floor[node[at]]) for at in cells.parts]
+        return Rim(rim, z[outer], tree), state
+
+    def descend(
+        self, parts: Sequence[Box], state: list[Spills], answer: Array | None
+    ) -> list[Array]:
+        return [spills.levels(answer) for spills in state]
+
+
+@kernel
+def _point_downhill(z: Array, out: Array) -> None:
+    """Point each inner cell at the lowest of its 3 x 3 block. The first of equals wins."""
+    height, width = z.shape
+    for row in range(1, height - 1):
+        up, mid, down, target = z[row - 1], z[row], z[row + 1], out[row]
+        w = np.int32(width)
+        for col in range(width - 2):
+            low, step = up[col], np.int32(0)
+            low, step = _lower(low, step, up[col + 1], np.int32(1))
+            low, step = _lower(low, step, up[col + 2], np.int32(2))
+            low, step = _lower(low, step, mid[col], w)
+            low, step = _lower(low, step, mid[col + 1], np.int32(w + 1))
+            low, step = _lower(low, step, mid[col + 2], np.int32(w + 2))
+            low, step = _lower(low, step, down[col], np.int32(2 * w))
+            low, step = _lower(low, step, down[col + 1], np.int32(2 * w + 1))
+            low, step = _lower(low, step, down[col + 2], np.int32(2 * w + 2))
+            target[col + 1] = (row - 1) * width + col + step
+
+
+@kernel
+def _lower(low: float, step: np.int32, z: float, candidate: np.int32) -> tuple[float, np.int32]:
+    return (z if z < low else low), (candidate if z < low else step)
+
+
+@kernel
+def _shorten_paths(target: Array) -> None:
+    """Jump pointers in both directions, without branches, until most point at their pit."""
+    for i in range(target.size):
+        target[i] = target[target[i]]
+    for i in range(target.size):
+        cell = np.uint64(target.size - 1 - i)
+        target[cell] = target[target[target[cell]]]
+
+
+@kernel
+def _label_pits(target: Array, z: Array, count: int, nodata_drains: bool) -> int:
+    """Replace each pointer by the label at the end of its path, and return the count of labels.
+
+    A path ends at a cell that has a label, or at a pit: one that points at itself, and takes the
+    next label from ``count``. A path is labelled as soon as it is walked, so none is walked twice.
+    """
+    for i in range(target.size):
+        cell = target[i]
+        # Nearly always, the cell or its target has a label already.
+        label = target[np.uint32(i) if cell >= _LABELLED else cell]
+        if label < _LABELLED:
+            end = cell
+            while label < _LABELLED and label != end:
+                end, label = label, target[label]
+            if label < _LABELLED:
+                outside = nodata_drains and z[end] == -np.inf
+                label = np.uint32(_LABELLED + (0 if outside else count))
+                count += not outside
+                target[end] = label
+            while cell != end:
+                target[cell], cell = label, target[cell]
+        target[i] = label
+    for i in range(target.size):
+        target[i] -= _LABELLED
+    return count
+
+
+@kernel
+def _raise(z: Array, labels: Array, levels: Array, out: Array) -> None:
+    for i in range(z.size):
+        own, level = z[i], levels[labels[i]]
+        out[i] = level if level > own else own

@@ -1,0 +1,98 @@
+"""Which cells and tiles touch, and where the grid ends. No other module decides either.
+
+A box's side is a *seam* where it faces another tile, and an *edge* where it faces nothing. Its
+*rim* is the cells along its seams. Kernels need none of this: they see their neighbours through
+a halo, which `offset` and `tiles_near` assemble, or through the ids that `step` gives.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+
+from xdrain._algorithms.tiles.box import Array, Box, JoinedCells, positions
+
+#: Steps south and east that reach each pair of touching cells once.
+_FORWARD = ((0, 1), (1, -1), (1, 0), (1, 1))
+
+
+def seam_lines(box: Box) -> tuple[list[int], list[int]]:
+    """Return the box's outer rows and columns that face another tile."""
+    rows = [box.top] * (box.top > 0) + [box.bottom - 1] * (box.bottom < box.height)
+    cols = [box.left] * (box.left > 0) + [box.right - 1] * (box.right < box.width)
+    return rows, cols
+
+
+def ring_lines(box: Box) -> tuple[list[int], list[int]]:
+    """Return the rows and columns just outside the box."""
+    return [box.top - 1, box.bottom], [box.left - 1, box.right]
+
+
+def has_seams(box: Box) -> bool:
+    return any(seam_lines(box))
+
+
+def rim(box: Box) -> Array:
+    """Return the sorted ids of the cells that touch another tile."""
+    return box.on_lines(*seam_lines(box))
+
+
+def edge(box: Box) -> Array:
+    """Return the sorted ids of the box's cells from which water can leave the grid."""
+    rows = [0] * (box.top == 0) + [box.height - 1] * (box.bottom == box.height)
+    cols = [0] * (box.left == 0) + [box.width - 1] * (box.right == box.width)
+    return box.on_lines(rows, cols)
+
+
+def step(box: Box, ids: Array, south: Array | int, east: Array | int) -> Array:
+    """Return the ids of the cells that lie so far from these, or -1 beyond the grid's edge."""
+    rows, cols = np.divmod(ids, box.width)
+    rows, cols = rows + south, cols + east
+    on_grid = (rows >= 0) & (rows < box.height) & (cols >= 0) & (cols < box.width)
+    return np.where(on_grid, rows * box.width + cols, -1)
+
+
+def across_seams(box: Box, rims: JoinedCells) -> tuple[Array, Array]:
+    """Return the pairs of rim cells that touch and lie in two parts, as places in ``rims.ids``."""
+    part_of = np.empty(rims.ids.size, np.int64)
+    for part, places in enumerate(rims.parts):
+        part_of[places] = part
+    firsts, seconds = [], []
+    for south, east in _FORWARD:
+        other = positions(rims.ids, step(box, rims.ids, south, east))
+        crossing = np.flatnonzero((other >= 0) & (part_of[other] != part_of))
+        firsts.append(crossing)
+        seconds.append(other[crossing])
+    return np.concatenate(firsts), np.concatenate(seconds)
+
+
+def tiles_near(starts: Sequence[int], tile: int, depth: int) -> range:
+    """Return the tiles along one axis that lie within ``depth`` cells of one, itself included.
+
+    ``starts`` has each tile's first cell, and then the length of the axis.
+    """
+    first = bisect_right(starts, starts[tile] - depth) - 1
+    stop = bisect_left(starts, starts[tile + 1] + depth)
+    return range(max(first, 0), min(stop, len(starts) - 1))
+
+
+def offset(box: Box, other: Box) -> tuple[int, int]:
+    """Return how far south and east of a box's corner that of a neighbouring box lies."""
+    return other.top - box.top, other.left - box.left
+
+
+def shifted(haloed: Array, south: int, east: int) -> Array:
+    """Return each cell's neighbour, for all but the outer ring."""
+    height, width = haloed.shape
+    return haloed[1 + south : height - 1 + south, 1 + east : width - 1 + east]
+
+
+def inner(haloed: Array, depth: int = 1) -> Array:
+    """Return a tile without ``depth`` rings of its halo."""
+    return haloed[depth : haloed.shape[0] - depth, depth : haloed.shape[1] - depth]
+
+
+def beside(haloed: Array) -> Array:
+    """Return where a cell or any of its neighbours is true, for all but the outer ring."""
+    rows = haloed[:-2] | haloed[1:-1] | haloed[2:]
+    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]

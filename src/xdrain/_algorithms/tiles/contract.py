@@ -1,0 +1,159 @@
+"""All that the engine knows of an algorithm: what it declares, and the steps that it offers.
+
+The engine checks the inputs' names when it builds a graph, and each result's dtype and shape as
+it is made. No step may change its arguments, since dask may run it again.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from xdrain._algorithms.tiles.box import Array, Box, DType
+
+Summary = TypeVar("Summary")
+TileState = TypeVar("TileState")
+BlockState = TypeVar("BlockState")
+Answer = TypeVar("Answer")
+
+Subtasks: TypeAlias = Sequence[Callable[[], object]]
+
+
+class Input(NamedTuple):
+    """One input, which the steps take as a keyword of this name.
+
+    It is a raster, a value that is worked out for each tile, or the result of a `Reduction`.
+    """
+
+    name: str
+    #: The value of a raster beyond the grid's edge. Without one, it comes without a halo.
+    beyond: float | None = None
+    #: If not 0, each cell has this many values, along a last axis.
+    channels: int = 0
+    #: Whether it may be None.
+    optional: bool = False
+
+
+#: Floats, with NaN for nodata.
+HEIGHTS = Input("z", beyond=np.nan)
+#: Cells that water may leave through.
+SINKS = Input("sinks", beyond=False, optional=True)
+#: `CellSizes`, for the rows of the tile and of its halo.
+SIZES = Input("sizes")
+
+
+class Like(NamedTuple):
+    """In place of a dtype: that of the input of this name."""
+
+    name: str
+
+
+class Output(NamedTuple):
+    """One raster that an operation gives."""
+
+    dtype: DTypeLike
+    channels: int = 0
+    #: Makes its tile from the box and the last step's result, if that is not the tile itself.
+    pick: Callable[[Box, Any], Array] | None = None
+
+
+class Operation(ABC):
+    """The declarations that all work on tiles shares. A class attribute overrides any of them."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Sequence[Input]: ...
+
+    @property
+    def halo(self) -> int:
+        """How many cells of its neighbours surround each tile of an input that has a `beyond`."""
+        return 0
+
+    @property
+    def label(self) -> str:
+        """The start of its tasks' names, as dask's dashboard shows them."""
+        return type(self).__name__.lower()
+
+    @property
+    def working_bytes(self) -> int:
+        """The most memory that a step takes for each cell of its tile."""
+        return 72
+
+
+class RasterOperation(Operation):
+    """An operation whose result is on the grid of its inputs."""
+
+    @property
+    @abstractmethod
+    def dtype(self) -> DTypeLike | Like: ...
+
+    @property
+    def channels(self) -> int:
+        """If not 0, each cell of the result has this many values, along a last axis."""
+        return 0
+
+    def outputs(self, dtypes: Mapping[str, DType]) -> Mapping[str, Output]:
+        """Return the rasters that it gives, by name, given the dtypes of the inputs."""
+        dtype = dtypes[self.dtype.name] if isinstance(self.dtype, Like) else self.dtype
+        return {self.label: Output(dtype, self.channels)}
+
+
+class Local(RasterOperation):
+    """A result that depends only on the cells within the halo."""
+
+    @abstractmethod
+    def apply(self, box: Box, *args: Any, **tiles: Any) -> Array:
+        """Return the tile of the result, without a halo."""
+
+
+class Reduction(Operation, Generic[Summary]):
+    """One value for a whole slice, from summaries of its tiles that merge up a tree."""
+
+    @abstractmethod
+    def summarise(self, box: Box, *args: Any, **tiles: Any) -> Summary: ...
+
+    @abstractmethod
+    def merge(self, box: Box, summaries: Sequence[Summary]) -> Summary:
+        """The result must not depend on how the tiles were grouped."""
+
+
+class Sweep(RasterOperation, Generic[Summary, TileState, BlockState, Answer]):
+    """A result that depends on the whole grid, in three passes over a tree of blocks of tiles.
+
+    A *summary* is about the size of a rim, and goes up the tree. An *answer* comes back down; the
+    box that is the whole grid gets None. A *state* waits in between.
+    """
+
+    @property
+    def subtasks(self) -> int:
+        """If not 0, `merge` gives this many functions in place of a state.
+
+        They run side by side, without holding up the merges above, and the list of their results
+        is the state that `descend` is given.
+        """
+        return 0
+
+    def state_bytes(self, input_bytes: int) -> int:
+        """Return the size of a tile's state for each cell, given that of all the inputs."""
+        return input_bytes
+
+    @abstractmethod
+    def summarise(self, box: Box, *args: Any, **tiles: Any) -> tuple[Summary, TileState]: ...
+
+    @abstractmethod
+    def merge(
+        self, box: Box, summaries: Sequence[Summary]
+    ) -> tuple[Summary, BlockState | Subtasks]:
+        """Return the summary and the state of a block, from the summaries of its parts."""
+
+    @abstractmethod
+    def descend(
+        self, parts: Sequence[Box], state: BlockState, answer: Answer | None
+    ) -> Sequence[Answer]:
+        """Return the answer of each part of a block."""
+
+    @abstractmethod
+    def finish(self, box: Box, state: TileState, answer: Answer | None) -> object:
+        """Return the tile of the result, or what the `outputs` pick theirs from."""

@@ -1,0 +1,79 @@
+"""Reductions that many calls share: a slice's extremes, a list, and a table by label."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import Input, Reduction
+
+Item = TypeVar("Item")
+
+
+class Range(NamedTuple):
+    """Both ends are NaN where there is no value."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: ArrayLike) -> "Range":
+        return cls(*(float(rule.reduce(values, axis=None)) for rule in (np.fmin, np.fmax)))
+
+
+@dataclass(frozen=True)
+class Extremes(Reduction[Range]):
+    inputs = (Input("values"),)
+
+    def summarise(self, box: Box, values: Array) -> Range:
+        return Range.of(values)
+
+    def merge(self, box: Box, summaries: Sequence[Range]) -> Range:
+        return Range.of(summaries)
+
+
+class Gather(Reduction[list[Item]]):
+    """All that the tiles give, in one list whose order follows the tiling."""
+
+    def merge(self, box: Box, summaries: Sequence[list[Item]]) -> list[Item]:
+        return [item for summary in summaries for item in summary]
+
+
+class Table(NamedTuple):
+    labels: Array
+    columns: Mapping[str, Array]
+
+
+class ByLabel(Reduction[Table]):
+    """One row for each label, in rising order.
+
+    Rows of one label are combined at every level of the tree, so no task holds more than the
+    labels of its block.
+    """
+
+    @abstractmethod
+    def rules(self) -> Mapping[str, np.ufunc]:
+        """Return how each column combines: by a sum of integers or of lists, or by an extreme."""
+
+    @abstractmethod
+    def rows(self, box: Box, *args: Any, **tiles: Any) -> Table:
+        """Return a tile's rows, in any order. Labels may repeat."""
+
+    def summarise(self, box: Box, *args: Any, **tiles: Any) -> Table:
+        return self.merge(box, [self.rows(box, **tiles)])
+
+    def merge(self, box: Box, summaries: Sequence[Table]) -> Table:
+        labels = np.concatenate([table.labels for table in summaries])
+        order = np.argsort(labels, kind="stable")
+        found, starts = np.unique(labels[order], return_index=True)
+        columns = {}
+        for name, rule in self.rules().items():
+            column = np.concatenate([table.columns[name] for table in summaries])
+            if rule is np.add and column.dtype.kind == "f":
+                raise TypeError(f"a sum of floats would depend on the tiling: make {name} integers")
+            columns[name] = rule.reduceat(column[order], starts)
+        return Table(found, columns)

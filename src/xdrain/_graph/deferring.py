@@ -1,0 +1,201 @@
+"""Hand results to users in a form that their own arithmetic cannot make wait in memory.
+
+dask makes a tile as soon as it can. In ``filled * counts``, each tile of ``filled`` would be made
+after the fill, and held until the accumulation is done. So the task that can run early gives only a
+small `DeferredTile`, and a *blockwise* layer on top turns that into cells. dask fuses such a layer
+into the user's expression, together with any source that is blockwise too.
+
+It does not fuse a layer that has two readers, as when ``filled`` is also written. For that, the
+variables of a Dataset are deferred *together*: those that a computation needs become ready at the
+same moment, tile by tile.
+"""
+
+import operator
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.array.utils import meta_from_array
+from dask.blockwise import Blockwise, blockwise
+from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
+from dask.task_spec import GraphNode, Task, TaskRef
+from dask.tokenize import tokenize
+
+from xdrain._algorithms.tiles.box import Array
+from xdrain._compat import QUEUED
+from xdrain._graph.inlining import Inliner, Recipe
+from xdrain._graph.layers import (
+    Ancestry,
+    Annotations,
+    Key,
+    StandIn,
+    Tasks,
+    stand_in_name,
+    underlying,
+)
+from xdrain._graph.layout import Index
+from xdrain._graph.scratch import HANDLE_BYTES
+
+
+class DeferredTile:
+    """A tile that can be made at once, from values that are small."""
+
+    def __init__(self, recipe: Recipe, *values: object) -> None:
+        self._recipe, self._values = recipe, values[: len(recipe.inputs)]
+
+    def __call__(self) -> Array:
+        return self._recipe(*self._values)
+
+    def __sizeof__(self) -> int:
+        return HANDLE_BYTES
+
+
+class Member(NamedTuple):
+    """One of the arrays to defer. Axes of the same name have the same chunks."""
+
+    array: da.Array
+    axes: Sequence[Hashable]
+
+
+def deferred(members: Sequence[Member]) -> list[da.Array]:
+    """Return arrays with the same values, whose tiles are deferred together."""
+    members = [Member(underlying(array), axes) for array, axes in members]
+    token = tokenize([(array.name, axes) for array, axes in members])
+    names = [
+        f"{array.name.partition('-')[0]}-{tokenize(token, i)}"
+        for i, (array, _) in enumerate(members)
+    ]
+    ancestry = Ancestry(array for array, _ in members)
+    together = _Together(dict(zip(map(stand_in_name, names), members, strict=True)))
+    together.annotations = ancestry.annotations()
+    arrays = []
+    for name, (array, _) in zip(names, members, strict=True):
+        below = stand_in_name(name)
+        load = _Load(name, array.numblocks, Ancestry([array]).annotations())
+        graph = ancestry.under({f"together-{token}": together, below: StandIn(array), name: load})
+        arrays.append(da.Array(graph, name, array.chunks, meta=meta_from_array(array)))
+    return arrays
+
+
+class _Load(Blockwise):  # type: ignore[misc]
+    """The layer that turns deferred tiles into cells.
+
+    Once dask has fused it with its reader, it is a plain layer. If it is still itself when it is
+    culled, its tiles are results of their own. A cluster might then make them all before their
+    readers, so they go through its queue.
+    """
+
+    def __init__(self, name: str, numblocks: Index, annotations: Annotations | None) -> None:
+        below, axes = stand_in_name(name), tuple(range(len(numblocks)))
+        layer = partial(blockwise, operator.call, name, axes, below, axes)
+        plain = layer(numblocks={below: numblocks})
+        parts = plain.output_indices, plain.task, plain.indices, plain.numblocks
+        super().__init__(name, *parts, annotations=annotations)
+        self._queued = layer(numblocks={below: numblocks}, **QUEUED)
+        self._queued.annotations = annotations
+
+    def cull(
+        self, keys: set[Key], all_hlg_keys: Collection[Key]
+    ) -> tuple[Layer, dict[Key, set[Key]]]:
+        return self._queued.cull(keys, all_hlg_keys)
+
+
+class _Together(Layer):  # type: ignore[misc]
+    """The tasks that give the members' deferred tiles. They are built when dask asks for them.
+
+    Which members a computation needs is known only when dask culls its graph, so only then do they
+    wait for each other. One variable of a Dataset costs no more than it would alone.
+    """
+
+    has_legacy_tasks = False
+
+    def __init__(self, members: Mapping[str, Member]) -> None:
+        super().__init__()
+        self._members = members
+
+    def _tasks(self, wanted: Mapping[str, Collection[Index]], together: bool) -> Tasks:
+        tasks: Tasks = {}
+        inliners = {name: Inliner(self._members[name].array, tasks) for name in wanted}
+        signals: dict[frozenset[Key], Key] = {}
+        ready = f"ready-{tokenize(list(wanted))}"
+
+        def gates_of(name: str, index: Index) -> list[Key]:
+            own = inliners[name].waits_for(index)
+            place = dict(zip(self._members[name].axes, index, strict=True))
+            needed = set(own)
+            for other in wanted if together else ():
+                there = tuple(place.get(axis, 0) for axis in self._members[other].axes)
+                if there in wanted[other]:
+                    needed.update(inliners[other].waits_for(there))
+            if needed == set(own):
+                return own
+            # Through a signal, so that a worker need not fetch the others' parked tiles.
+            signal = signals.setdefault(frozenset(needed), (ready, len(signals)))
+            tasks[signal] = Task(signal, _signal, *map(TaskRef, sorted(needed, key=str)))
+            return [signal]
+
+        for name, indices in wanted.items():
+            for index in indices:
+                gates = gates_of(name, index)
+                tile = inliners[name].read(index, name, gates)
+                key: Key = (name, *index)
+                defer = partial(DeferredTile, tile.func)
+                tasks[key] = Task(key, defer, *tile.args, *map(TaskRef, gates))
+        return tasks
+
+    def _indices(self) -> dict[str, dict[Index, None]]:
+        return {
+            name: dict.fromkeys(np.ndindex(member.array.numblocks))
+            for name, member in self._members.items()
+        }
+
+    def cull(
+        self, keys: set[Key], all_hlg_keys: Collection[Key]
+    ) -> tuple[Layer, dict[Key, set[Key]]]:
+        wanted = {}
+        for name, indices in self._indices().items():
+            if needed := {index: None for index in indices if (name, *index) in keys}:
+                wanted[name] = needed
+        layer = MaterializedLayer(self._tasks(wanted, together=True), self.annotations)
+        return layer.cull(keys, all_hlg_keys)
+
+    @cached_property
+    def _uncut(self) -> Tasks:
+        return self._tasks(self._indices(), together=False)
+
+    def __getitem__(self, key: Key) -> GraphNode:
+        return self._uncut[key]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._uncut)
+
+    def __len__(self) -> int:
+        return len(self._uncut)
+
+    def is_materialized(self) -> bool:
+        return False
+
+    def get_output_keys(self) -> set[Key]:
+        return {(name, *index) for name, indices in self._indices().items() for index in indices}
+
+
+def _signal(*results: object) -> None:
+    """Stand for these results, in a task that only has to wait for them."""
+
+
+def delayed_until(array: da.Array, other: da.Array) -> da.Array:
+    """Return ``array`` with each tile made only once the same tile of ``other`` exists."""
+    token = tokenize(array, other)
+    name, ancestry = f"after-{token}", Ancestry([array])
+    tasks: Tasks = {}
+    inliner = Inliner(array, tasks, repeat=True)
+    for index in np.ndindex(array.numblocks):
+        gate = (other.name, *(i % n for i, n in zip(index, other.numblocks, strict=True)))
+        tile = inliner.read(index, token, [gate])
+        tasks[name, *index] = Task((name, *index), tile.func, *tile.args, TaskRef(gate))
+    own = ancestry.under({name: MaterializedLayer(tasks, ancestry.annotations())})
+    own.dependencies[name] |= set(other.__dask_layers__())
+    graph = HighLevelGraph.merge(other.dask, own)
+    return da.Array(graph, name, array.chunks, meta=meta_from_array(array))

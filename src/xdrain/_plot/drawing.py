@@ -1,0 +1,126 @@
+"""Draw a raster's pixels on matplotlib axes."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import xarray as xr
+
+from xdrain._algorithms.directions.compass import DIRECTIONS
+from xdrain._algorithms.terrain.stencils import Stencil
+from xdrain._algorithms.tiles.box import Array, Box, CellSizes
+from xdrain._extras import require
+from xdrain._plot.palettes import HYPSOMETRIC
+from xdrain._xarray.metadata import products, tags
+from xdrain._xarray.metadata.units import units_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: Puts RGBA pixels in their place on the map.
+Show: TypeAlias = Callable[[Array], object]
+
+_WATER = ("#6aaed6", "#1f6fb5", "#08285e")
+#: The hillshade of level ground.
+_LEVEL_SHADE = 181
+
+
+def draw(ax: "Axes", show: Show, image: Array, array: xr.DataArray, stretch: float) -> None:
+    """Draw the pixels of an array as suits its product, with a key."""
+    product = tags.drawn_as(array)
+    colors = require("matplotlib.colors")
+    if product.scale == "order":
+        draw_orders(ax, show, image, legend=product is products.ORDER)
+        return
+    if product.scale == "labels":
+        show(_distinct(image))
+        return
+    units, colormap, scale = units_of(array), product.colormap, product.scale
+    if scale == "compass" and product is products.DIRECTIONS:
+        image, units = _bearings(image, array), "degrees from north"
+    if product is products.ACCUMULATION:  # A cell counts itself, so 0 is where there is none.
+        image = np.where(image == 0, np.nan, image)
+    valid = image[image == image]
+    if scale == "log" and not (valid.size and valid.min() >= 0 and valid.max() > 0):
+        scale = "linear"
+    low, high = np.percentile(valid, [0.5, 99.5]) if valid.size else (0, 1)
+    if low >= high:
+        low, high = valid.min(), valid.max() + (np.ptp(valid) == 0)
+    if scale == "log":
+        norm = colors.LogNorm(np.median(valid[valid > 0]), valid.max() * 1.001, clip=True)
+    elif scale == "signed":
+        norm = colors.CenteredNorm(halfrange=max(-low, high))
+    else:
+        norm = colors.Normalize(*((0, 360) if scale == "compass" else (low, high)))
+    if scale == "relief":
+        stops = [(float(share[:-1]) / 100, colour) for share, colour in HYPSOMETRIC.items()]
+        colormap = colors.LinearSegmentedColormap.from_list("relief", stops)
+    key = require("matplotlib.cm").ScalarMappable(norm, colormap)
+    pixels = key.to_rgba(np.ma.masked_invalid(image))
+    if scale == "relief":
+        pixels[..., :3] = np.clip(pixels[..., :3] * _shade(image, stretch)[..., None], 0, 1)
+    show(pixels)
+    bar = ax.figure.colorbar(key, ax=ax, shrink=0.7, aspect=30)
+    bar.set_label("" if units in (None, "1") else str(units), parse_math=False)
+
+
+def _shade(heights: Array, stretch: float) -> Array:
+    """Return the light on each pixel, exaggerated so that plains and mountains both show."""
+    rises = np.abs(np.diff(heights, axis=1))
+    typical = np.percentile(rises[rises > 0], 90) if (rises > 0).any() else 1
+    box, rows = Box.whole(*heights.shape), np.ones(heights.shape[0] + 2)
+    stencil = Stencil.hillshade(azimuth=315, altitude=45, z_factor=0.5 / typical)
+    z = np.pad(heights, 1, constant_values=np.nan)
+    shade = stencil.apply(box, z, CellSizes(rows, rows * stretch, rows * stretch))
+    return 0.35 + 0.65 * shade / _LEVEL_SHADE
+
+
+def _bearings(codes: Array, directions: xr.DataArray) -> Array:
+    if tags.method_of(directions) == "dinf":
+        return np.where(codes < 0, np.nan, (90 - np.degrees(codes)) % 360)
+    bearings = np.full(codes.shape, np.nan)
+    for _, code, south, east in DIRECTIONS:
+        bearings[codes == code] = math.degrees(math.atan2(east, -south)) % 360
+    return bearings
+
+
+def _distinct(labels: Array) -> Array:
+    """Scatter labels over the colour wheel by multiples of irrational numbers."""
+    valid = (labels == labels) & (labels != 0)
+    rank = np.unique(np.where(valid, labels, 0), return_inverse=True)[1].reshape(labels.shape)
+    hsv = np.dstack(
+        [rank * 0.618034 % 1, 0.35 + rank * 0.414214 % 0.4, 0.7 + rank * 0.732051 % 0.28]
+    )
+    return np.dstack([require("matplotlib.colors").hsv_to_rgb(hsv), valid])
+
+
+def draw_orders(ax: "Axes", show: Show, orders: Array, legend: bool) -> None:
+    """Draw higher orders darker, and the highest wider."""
+    orders = np.nan_to_num(orders)
+    top = orders.max()
+    water = require("matplotlib.colors").LinearSegmentedColormap.from_list("water", _WATER)
+    magnitudes = top > 20  # Shreve's orders double where Strahler's add one.
+
+    def share(order: Array) -> Array:
+        if top <= 1:
+            return np.full(np.shape(order), 0.6)
+        return np.log(np.maximum(order, 1)) / np.log(top) if magnitudes else (order - 1) / (top - 1)
+
+    wide = np.where(share(orders) > 0.65, orders, 0)
+    orders[1:] = np.maximum(orders[1:], wide[:-1])
+    orders[:, 1:] = np.maximum(orders[:, 1:], wide[:, :-1])
+    pixels = water(share(orders))
+    pixels[..., 3] = orders > 0
+    show(pixels)
+    if legend and top:
+        shown = np.unique(np.geomspace(1, top, 5).round()) if magnitudes else np.arange(1, top + 1)
+        line = require("matplotlib.lines").Line2D
+        keys = [line([], [], color=water(float(share(n))), label=f"{n:.0f}") for n in shown]
+        ax.legend(
+            handles=keys,
+            title="order",
+            loc="lower left",
+            fontsize="x-small",
+            title_fontsize="small",
+        )

@@ -1,0 +1,164 @@
+"""Find a call's rasters, and check that they belong together."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from xdrain._algorithms.tiles.box import Array
+from xdrain._geo.grid import Grid, with_crs_coordinate
+from xdrain._xarray import variables
+from xdrain._xarray.metadata import tags
+
+Other: TypeAlias = xr.DataArray | Array | Hashable | None
+"""A further raster: an array on the same grid, or the name of a variable of the Dataset."""
+
+#: In place of a further raster that the call does without, whatever the Dataset holds.
+ABSENT = object()
+
+
+class Operand(NamedTuple):
+    array: xr.DataArray
+    grid: Grid
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One call's rasters by their roles. The one that it is called on is "main"."""
+
+    dataset: xr.Dataset | None
+    operands: Mapping[str, Operand]
+    #: Of "mfd" directions, all eight. "main" is then only the first, which has the cells' layout.
+    shares: xr.DataArray | None = None
+
+    @classmethod
+    def find(
+        cls,
+        data: xr.DataArray | xr.Dataset,
+        variable: Hashable | None,
+        roles: tuple[str, ...],
+        others: Mapping[str, object],
+    ) -> "Inputs":
+        """Without a ``variable``, a Dataset's main input is the first of ``roles`` that it has.
+
+        Each of ``others`` is an array, the name of a variable, or None to look in the Dataset.
+        """
+        dataset, main = _main(data, variable, roles)
+        shares = _shares(main)
+        if shares is not None:
+            main = shares.isel({tags.NEIGHBOUR: 0}, drop=True)
+        first = Operand(main, Grid.of(main))
+        operands = {"main": first}
+        for role, given in others.items():
+            if (array := _other(dataset, first, role, given)) is not None:
+                _require_usable(array, role)
+                operands[role] = _on_grid_of(first, array, role)
+        return cls(dataset, operands, shares)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.operands
+
+    def __getitem__(self, role: str) -> Operand:
+        if role not in self.operands:
+            maker = ", such as that of route(threshold=...)" if role == "streams" else ""
+            raise ValueError(
+                f"this call needs {role}: pass {role}=, or call on a Dataset that has it{maker}"
+            )
+        return self.operands[role]
+
+    def is_in_dataset(self, role: str) -> bool:
+        """Tell whether an input is the Dataset's variable of the role's name."""
+        own = None if self.dataset is None else self.dataset.variables.get(role)
+        return own is self[role].array.variable
+
+
+def _main(
+    data: xr.DataArray | xr.Dataset, variable: Hashable | None, roles: tuple[str, ...]
+) -> tuple[xr.Dataset | None, xr.DataArray]:
+    dataset = None
+    if isinstance(data, xr.Dataset):
+        tags.require_finished(data)
+        dataset = variables.with_crs(data)
+        if variable is None:
+            main = variables.find(dataset, *roles)
+        else:
+            main = variables.select(dataset, variable)
+    elif not isinstance(data, xr.DataArray):
+        raise TypeError(
+            f"expected an xarray DataArray or Dataset, not {type(data).__name__}. "
+            'Wrap an array with xr.DataArray(values, dims=("y", "x"))'
+        )
+    elif variable is not None:
+        raise ValueError("variable= chooses from a Dataset, and this is a DataArray")
+    else:
+        main = data
+    _require_usable(main, "the raster")
+    return dataset, with_crs_coordinate(main, {} if dataset is None else dataset.attrs)
+
+
+def _shares(main: xr.DataArray) -> xr.DataArray | None:
+    if tags.method_of(main) != "mfd":
+        return None
+    dim = tags.NEIGHBOUR if tags.NEIGHBOUR in main.dims else "band"  # From a GeoTIFF.
+    if main.sizes.get(dim) != 8:
+        raise ValueError(f"'mfd' directions need all eight shares along {tags.NEIGHBOUR!r}")
+    return main if dim == tags.NEIGHBOUR else main.rename({dim: tags.NEIGHBOUR})
+
+
+def _other(
+    dataset: xr.Dataset | None, main: Operand, role: str, given: object
+) -> xr.DataArray | None:
+    if given is ABSENT:
+        return None
+    if isinstance(given, xr.DataArray):
+        if set(given.dims).isdisjoint([*main.array.dims, *given.coords]) and given.ndim == 2:
+            return _like_main(main, role, given)  # Its dimensions say no more than an ndarray's.
+        return given
+    if isinstance(given, np.ndarray | da.Array | list):
+        values = given if isinstance(given, da.Array) else np.asanyarray(given)
+        return _like_main(main, role, xr.DataArray(values).rename(None))
+    if dataset is not None and isinstance(given, str):
+        return variables.select(dataset, given)
+    if given is not None:
+        raise ValueError(f"{role} must be a raster on the same grid, not {given!r:.60}")
+    if dataset is None or not variables.candidates(dataset, role):
+        return None
+    found = variables.find(dataset, role, keyword=role)
+    if role != "elevation":
+        return found
+    # Being the only other raster does not make a variable the heights.
+    routed = str(found.name) in tags.sources_of(main.array)
+    known = routed or tags.own_product(found) or variables.looks_like_elevation(found)
+    return found if known else None
+
+
+def _like_main(main: Operand, role: str, bare: xr.DataArray) -> xr.DataArray:
+    """Give an array the main input's dimensions, in their order."""
+    dims = [dim for dim in main.array.dims if bare.ndim > 2 or dim in main.grid.dims]
+    if bare.shape != tuple(main.array.sizes[dim] for dim in dims):
+        raise ValueError(
+            f"{role} is on another grid: its shape is {bare.shape}, not {main.array.shape}"
+        )
+    coords = {dim: main.array[dim].variable for dim in dims if dim in main.array.coords}
+    return bare.rename(dict(zip(bare.dims, dims, strict=True))).assign_coords(coords)
+
+
+def _on_grid_of(main: Operand, array: xr.DataArray, role: str) -> Operand:
+    grid = Grid.of(array)
+    main.grid.require_same(grid, role)
+    # Along an axis on which either has no coordinates, cells pair up by position, as in xarray.
+    y, x = (
+        replace(own, flipped=first.flipped) if own.centres is None or first.centres is None else own
+        for own, first in ((grid.y, main.grid.y), (grid.x, main.grid.x))
+    )
+    return Operand(array, replace(grid, y=y, x=x))
+
+
+def _require_usable(array: xr.DataArray, what: str) -> None:
+    if array.dtype.kind not in "biuf":
+        kind = "text" if array.dtype.kind in "SUTO" else "other values"
+        raise ValueError(f"{what} must hold real numbers, not {kind} (dtype {array.dtype})")
+    tags.require_finished(array)

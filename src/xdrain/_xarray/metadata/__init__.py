@@ -1,0 +1,1 @@
+"""The one owner of attrs and encoding: what inputs declare, and what results say of themselves."""

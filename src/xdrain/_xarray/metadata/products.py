@@ -1,0 +1,92 @@
+"""One record for each kind of result: what it is called, how it is stored, and how it is drawn."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Coarsening: TypeAlias = Literal["mean", "max", "mode", "nearest"]
+Scale: TypeAlias = Literal[
+    "linear", "log", "signed", "compass", "order", "labels", "relief", "rgba"
+]
+
+
+@dataclass(frozen=True)
+class Product:
+    """Stored results depend on the ``name``, which is their tag and their usual name."""
+
+    name: str
+    long_name: str
+    units: str | None = None
+    #: Of integers. Floats have NaN, and counts, orders and labels have none: their 0 is a value.
+    nodata: int | None = None
+    #: Whether a GeoTIFF declares 0 as nodata all the same, so that a GIS shows the map below.
+    see_through: bool = False
+    #: Whether a call that needs elevations refuses it.
+    never_heights: bool = False
+    #: How cells become a pixel of an overview or of a map. The greatest keeps thin rivers.
+    coarsening: Coarsening = "mean"
+    scale: Scale = "linear"
+    colormap: str = "viridis"
+
+
+def _labels(name: str, long_name: str, coarsening: Coarsening, scale: Scale = "labels") -> Product:
+    return Product(
+        name, long_name, see_through=True, never_heights=True, coarsening=coarsening, scale=scale
+    )
+
+
+def _total(name: str, long_name: str, units: str | None, never_heights: bool = False) -> Product:
+    return Product(
+        name,
+        long_name,
+        units,
+        never_heights=never_heights,
+        coarsening="max",
+        scale="log",
+        colormap="GnBu",
+    )
+
+
+ELEVATION = Product("elevation", "elevation", scale="relief")
+DEPTH = Product("depression_depth", "depth of depressions", colormap="Blues")
+SINKS = Product("sinks", "cells where water leaves the surface", coarsening="max", scale="order")
+
+DIRECTIONS = Product(
+    "flow_direction",
+    "flow direction",
+    nodata=255,
+    never_heights=True,
+    coarsening="nearest",
+    scale="compass",
+    colormap="twilight",
+)
+#: Directions in another tool's encoding, which has its own nodata.
+FOREIGN_CODES = Product(
+    "direction_codes", "flow direction", never_heights=True, coarsening="nearest"
+)
+
+ACCUMULATION = _total("flow_accumulation", "cells that drain through the cell", "1", True)
+WEIGHTED = _total("weighted_accumulation", "sum of the weights that drain through the cell", None)
+AREA = _total("upstream_area", "area that drains through the cell", "m2")
+STREAMS = Product("streams", "stream cells", never_heights=True, coarsening="max", scale="order")
+ORDER = _labels("stream_order", "stream order", "max", scale="order")
+LINKS = _labels("stream_links", "stream link", "max")
+BASINS = _labels("basins", "drainage basin", "mode")
+WATERSHED = _labels("watershed", "first outlet downstream", "mode")
+HAND = Product("hand", "height above the nearest drainage", colormap="YlGnBu_r")
+LENGTH = Product("flow_length", "flow length", "m")
+TWI = Product("twi", "topographic wetness index", colormap="Blues")
+
+SLOPE = Product("slope", "slope", "degree", colormap="magma_r")
+ASPECT = Product(
+    "aspect", "aspect", "degree", coarsening="nearest", scale="compass", colormap="twilight"
+)
+HILLSHADE = Product("hillshade", "hillshade", nodata=0, colormap="gray")
+CURVATURE = Product("curvature", "curvature", "m-1", scale="signed", colormap="RdBu_r")
+TPI = Product("tpi", "topographic position index", scale="signed", colormap="RdBu_r")
+TRI = Product("tri", "terrain ruggedness index", colormap="magma_r")
+ROUGHNESS = Product("roughness", "roughness", colormap="magma_r")
+OPENNESS = Product("openness", "openness", "degree", colormap="gray")
+SKY_VIEW = Product("sky_view_factor", "sky view factor", "1", colormap="gray")
+COLOURS = Product("color_relief", "colour relief", scale="rgba")
+
+BY_NAME = {value.name: value for value in list(globals().values()) if isinstance(value, Product)}

@@ -1,0 +1,49 @@
+"""The metadata of an array in the files that xdrain writes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from xdrain._algorithms.tiles.box import DType
+from xdrain._xarray.metadata import nodata, tags
+
+_GEOTIFF_DTYPES = {"bool": "uint8", "float16": "float32"}
+
+
+def for_zarr(variable: xr.Variable, layout: Mapping[str, object]) -> None:
+    """Set the encoding of a tidied variable to that of a new store."""
+    attrs, encoding = variable.attrs, variable.encoding
+    encoding.update(layout)
+    if "_FillValue" not in attrs and encoding.get("_FillValue") is None:
+        # GDAL knows a Zarr array's nodata by its fill value alone.
+        marker = attrs.get("missing_value", encoding.get("missing_value"))
+        if marker is not None and np.size(marker) == 1:
+            encoding["_FillValue"] = marker
+    if (fill := attrs.get("_FillValue", encoding.get("_FillValue"))) is not None:
+        encoding["fill_value"] = fill
+
+
+def for_geotiff(array: xr.DataArray) -> tuple[DType, float | None]:
+    """Return the dtype and the nodata of a file of this array."""
+    dtype = np.dtype(_GEOTIFF_DTYPES.get(array.dtype.name, array.dtype.name))
+    if markers := nodata.storage_of(array).markers:
+        return dtype, markers[0].item().real
+    if dtype.kind == "f":
+        return dtype, np.nan
+    return dtype, 0 if tags.drawn_as(array).see_through and tags.is_as_made(array) else None
+
+
+def unpacked(dataset: xr.Dataset) -> xr.Dataset:
+    """Apply any packing that is still in attrs: a region write would pack the values again."""
+    dataset = dataset.copy(deep=False)
+    for name, variable in list(dataset.variables.items()):
+        if nodata.packing_in(variable.attrs) == (1, 0):
+            variable.attrs.pop("scale_factor", None)
+            variable.attrs.pop("add_offset", None)
+        elif variable.chunks is not None:
+            decoded = xr.decode_cf(xr.Dataset({name: variable}), decode_coords=False)[name].variable
+            for key in ("dtype", "scale_factor", "add_offset", "_FillValue", "missing_value"):
+                decoded.encoding.pop(key, None)
+            dataset[name] = decoded
+    return dataset

@@ -1,0 +1,181 @@
+"""What a result says of itself. Tags are text, so that they survive Zarr, NetCDF and GeoTIFF alike.
+
+Stored results depend on them. Arithmetic hands a tag on to an array that it does not describe. So a
+tag that causes a refusal always counts, but one that chooses or drops a Dataset's variable counts
+only under the name that xdrain gave it.
+"""
+
+import json
+from collections.abc import Hashable, Iterable, Mapping
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from xdrain._geo.geodesy import same_place
+from xdrain._geo.grid import Grid
+from xdrain._xarray.metadata import products
+from xdrain._xarray.metadata.products import Product
+
+#: Which call made the array.
+PRODUCT = "xdrain_product"
+#: The name that xdrain gave it, if that is not the product's own.
+NAME = "xdrain_name"
+#: A JSON list of the names of the variables that it was made from.
+SOURCES = "xdrain_sources"
+#: What was done to an elevation, as words in order.
+CONDITIONING = "xdrain_conditioning"
+#: How directions were routed.
+ROUTING = "xdrain_routing"
+#: The width and height of the cells that directions were found on.
+CELL_SIZE = "xdrain_cell_size"
+#: `Grid.anchor` of the grid that directions were found on.
+ANCHOR = "xdrain_anchor"
+#: The x and y of the points from which a sea was masked: a JSON list of pairs.
+SEA_SEEDS = "xdrain_sea_seeds"
+#: On a store and its arrays until they are whole: JSON, with the format and the job's fingerprint.
+UNFINISHED = "xdrain_unfinished"
+
+#: In the encoding only: the files that a result was read from, which no writer may replace.
+FILES = "xdrain_files"
+#: In the encoding only, which arithmetic drops: the values are still those that xdrain gave.
+AS_MADE = "xdrain_as_made"
+
+#: The attrs that still hold in another file, where the array has no name.
+_LASTING = (
+    *("long_name", "standard_name", "units"),
+    *(PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR, SEA_SEEDS),
+)
+
+#: The dimension of the eight shares of "mfd" directions, counter-clockwise from east.
+NEIGHBOUR = "neighbour"
+DIVERGENT = ("dinf", "mfd")
+
+
+def lasting(attrs: Mapping[Hashable, object]) -> dict[str, object]:
+    return {str(key): value for key, value in attrs.items() if key in _LASTING}
+
+
+def product_of(array: xr.DataArray) -> Product | None:
+    """Return what the array is tagged as, whether or not it inherited the tag."""
+    name = array.attrs.get(PRODUCT)
+    return None if name is None else products.BY_NAME.get(name, Product(name, name))
+
+
+def own_product(array: xr.DataArray) -> Product | None:
+    """Return what the array is, if it still has the name that xdrain gave it."""
+    product, name = product_of(array), str(array.name)
+    if product is None:
+        return None
+    if NAME in array.attrs:
+        return product if array.attrs[NAME] == name else None
+    exported = product is products.FOREIGN_CODES and name.startswith("flow_direction_")
+    return product if name == product.name or exported else None
+
+
+def drawn_as(array: xr.DataArray) -> Product:
+    """Return the product whose maps and overviews suit the array."""
+    return products.STREAMS if array.dtype == bool else product_of(array) or products.ELEVATION
+
+
+def is_as_made(array: xr.DataArray) -> bool:
+    """Tell a result, or one that was stored and opened again, from arithmetic on either."""
+    reopened = "dtype" in array.encoding and own_product(array) is not None
+    return AS_MADE in array.encoding or reopened
+
+
+def is_accumulation(array: xr.DataArray) -> bool:
+    """Tell an accumulation from a mask that was made of one, and has its attrs."""
+    tagged = product_of(array) in (products.ACCUMULATION, products.AREA)
+    return tagged and array.dtype.itemsize == 8 and is_as_made(array)
+
+
+def named(result: xr.DataArray, name: Hashable) -> xr.DataArray:
+    """Give a tagged array the name under which its tags count."""
+    result = result.copy(deep=False)
+    result.name = name
+    result.attrs.pop(NAME, None)
+    if name != result.attrs[PRODUCT]:
+        result.attrs[NAME] = str(name)
+    return result
+
+
+def as_foreign_codes(array: xr.DataArray) -> xr.DataArray:
+    return named(array.assign_attrs({PRODUCT: products.FOREIGN_CODES.name}), array.name)
+
+
+def source_tags(sources: Iterable[Hashable]) -> dict[str, str]:
+    names = [str(name) for name in sources if name is not None]
+    return {SOURCES: json.dumps(names)} if names else {}
+
+
+def sources_of(array: xr.DataArray) -> list[str]:
+    return list(json.loads(array.attrs.get(SOURCES, "[]")))
+
+
+def conditioning_of(array: xr.DataArray) -> list[str]:
+    return str(array.attrs.get(CONDITIONING, "")).split()
+
+
+def sea_seeds_of(array: xr.DataArray) -> list[list[float]]:
+    return list(json.loads(array.attrs.get(SEA_SEEDS, "[]")))
+
+
+def sea_seed_tags(array: xr.DataArray, seeds: Iterable[Iterable[float]]) -> dict[str, str]:
+    """Return the tag of the array's seeds and of these."""
+    pairs = [*sea_seeds_of(array), *([float(x), float(y)] for x, y in seeds)]
+    return {SEA_SEEDS: json.dumps(pairs)}
+
+
+def direction_tags(grid: Grid, routing: str) -> dict[str, str | None]:
+    return {
+        ROUTING: routing,
+        CELL_SIZE: " ".join(map(repr, map(float, grid.steps))),
+        ANCHOR: " ".join(map(repr, map(float, grid.anchor))) or None,
+    }
+
+
+def method_of(array: xr.DataArray) -> str | None:
+    """Return how an array is tagged as routed, without the checks of `routing_of`."""
+    return array.attrs.get(ROUTING)
+
+
+def routing_of(directions: xr.DataArray, grid: Grid) -> str:
+    """Return how directions were routed, if they are tagged and still on their own grid."""
+    attrs = directions.attrs
+    if ROUTING not in attrs or product_of(directions) is not products.DIRECTIONS:
+        raise ValueError(
+            "this call needs flow directions, and the array is not tagged as such. Make them with "
+            "flow_direction() or route(), or import another tool's with as_flow_direction()"
+        )
+    sizes = zip((grid.x, grid.y), numbers_in(attrs[CELL_SIZE]), strict=True)
+    resampled = any(
+        axis.spacing and abs(axis.spacing[0] - size) > 2 * axis.spacing[1] + 1e-4 * size
+        for axis, size in sizes
+    )
+    anchor = tuple(numbers_in(attrs.get(ANCHOR)))
+    if resampled or (anchor and grid.crs and not same_place(anchor, grid.crs)):
+        raise ValueError(
+            "the directions were resampled or reprojected, so they no longer point at the same "
+            "neighbours. Resample the elevation instead, and find directions on that"
+        )
+    return str(attrs[ROUTING])
+
+
+def numbers_in(attribute: ArrayLike | None) -> list[float]:
+    """Return the numbers of an attribute, which a file may give as text or as an array."""
+    if isinstance(attribute, str):
+        attribute = attribute.strip("{}[] ").replace(",", " ").split()
+    items = [] if attribute is None else np.ravel(attribute).tolist()
+    try:
+        return [float(item) if isinstance(item, str) else item for item in items]
+    except ValueError:
+        raise ValueError(f"the nodata value or packing {attribute!r} is not a number") from None
+
+
+def require_finished(data: xr.DataArray | xr.Dataset, what: str = "the array's store") -> None:
+    if UNFINISHED in data.attrs:
+        raise ValueError(
+            f"{what} is unfinished: its writing was interrupted, or is still going on. "
+            "Run the same job with resume=True (--resume) to finish it"
+        )

@@ -1,0 +1,194 @@
+"""Settle how one call runs, and turn its arrays into the engine's cells and back."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import dask.array as da
+import numpy as np
+import psutil
+import xarray as xr
+
+from xdrain._algorithms.tiles.box import MAX_TILE_CELLS, Array, Box, CellSizes
+from xdrain._geo.grid import Grid
+from xdrain._graph.arrays import generate
+from xdrain._graph.engine import Engine
+from xdrain._graph.layers import underlying
+from xdrain._graph.layout import Cells, PerTile
+from xdrain._graph.scratch import Cache
+from xdrain._graph.tiling import Chunks, choose_tiles
+from xdrain._xarray.inputs import Inputs, Operand
+from xdrain._xarray.lineage import files_of_unchunked
+from xdrain._xarray.metadata.describing import inherit_place
+from xdrain._xarray.options import Settings, set_options
+
+Value = TypeVar("Value")
+
+#: The most memory that a call needs for each cell when it runs whole.
+WORKING_BYTES = 48
+
+
+def fits_in_memory(cells: int, factor: int = 1) -> bool:
+    return (
+        cells <= MAX_TILE_CELLS
+        and cells * factor * WORKING_BYTES <= psutil.virtual_memory().available / 2
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One call on a DataArray or a Dataset."""
+
+    inputs: Inputs
+    settings: Settings
+    #: The name that was asked for the result.
+    name: Hashable | None
+    #: The sizes of the dimensions that are not spatial, over all the inputs.
+    leading: Mapping[Hashable, int]
+    #: The heights and widths of the tiles, north-up, or None if the call runs at once.
+    tiles: Chunks | None
+    engine: Engine
+    #: Those of a result.
+    coords: xr.Coordinates
+    #: Those that the inputs were read from, and that a graph might not show.
+    files: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        data: xr.DataArray | xr.Dataset,
+        options: Mapping[str, object],
+        *roles: str,
+        **others: object,
+    ) -> "Plan":
+        """See `Inputs.find` for ``roles`` and ``others``."""
+        options = dict(options)
+        variable, name = options.pop("variable", None), options.pop("name", None)
+        settings = set_options.current.updated(options)
+        inputs = Inputs.find(data, variable, roles, others)
+        files = files_of_unchunked(array for array, _ in inputs.operands.values())
+        leading, coords = _leading_dims(inputs)
+        slices = math.prod(leading.values())
+        cells = slices * math.prod(inputs["main"].grid.shape)
+        engine = Engine(Cache.for_cells(cells, settings.cache, settings.scratch_dir))
+        tiles = _tiles(inputs, settings, slices)
+        return cls(inputs, settings, name, leading, tiles, engine, coords, files)
+
+    @property
+    def main(self) -> xr.DataArray:
+        return self.inputs["main"].array
+
+    @property
+    def grid(self) -> Grid:
+        return self.inputs["main"].grid
+
+    def require_one_slice(self) -> None:
+        if many := {dim: size for dim, size in self.leading.items() if size > 1}:
+            raise ValueError(f"this call takes one 2-D raster, and this one also has {many}")
+
+    def cells(self, operand: Operand, channels: Hashable | None = None) -> Cells:
+        """Return an array as it is stored, north-up, and in tiles if the call is tiled.
+
+        The dimension of any ``channels`` comes last.
+        """
+        variable, grid = operand.array.variable, operand.grid
+        if self.tiles is None:
+            cells = variable.values
+        else:
+            chunks: dict[Hashable, int | tuple[int, ...]] = {
+                dim: -1 if dim == channels else 1 for dim in variable.dims
+            }
+            for axis, sizes in zip((grid.y, grid.x), self.tiles, strict=True):
+                chunks[axis.dim] = sizes[::-1] if axis.flipped else sizes
+            if variable.chunks is None:
+                cells = variable.chunk(chunks).data
+            else:
+                cells = underlying(variable.data).rechunk(tuple(chunks.values()), method="tasks")
+        dims = (*self.leading, *grid.dims, channels)
+        order = [variable.dims.index(dim) for dim in dims if dim in variable.dims]
+        cells = cells.transpose(order) if order != sorted(order) else cells
+        if not cells.dtype.isnative:
+            cells = cells.astype(cells.dtype.newbyteorder("="))
+        index = (slice(None) if dim in variable.dims else None for dim in self.leading)
+        return cells[(*index, *grid.north_up)]
+
+    def array(self, cells: Cells, channels: Hashable | None = None) -> xr.DataArray:
+        """Undo `cells`: give them the main input's dims, coords and order, after any new dims."""
+        last = [] if channels is None else [channels]
+        index = (*[slice(None)] * len(self.leading), *self.grid.north_up)
+        result = xr.DataArray(cells[index], dims=[*self.leading, *self.grid.dims, *last])
+        new = (dim for dim in self.leading if dim not in self.main.dims)
+        result = result.transpose(*last, *new, *self.main.dims).assign_coords(self.coords)
+        if tiles := result.variable.chunksizes:
+            for name, coord in list(result.coords.variables.items()):
+                if coord.chunks is not None:
+                    result.coords[name] = coord.chunk({dim: tiles[dim] for dim in coord.dims})
+        inherit_place(result, self.main, self.grid.lost_crs, self.files)
+        return result
+
+    def in_every_slice(self, cells: Cells) -> Cells:
+        """Broadcast cells along the leading dimensions."""
+        shape = (*self.leading.values(), *self.grid.shape)
+        if self.tiles is None:
+            return np.broadcast_to(cells, shape)
+        return da.broadcast_to(cells, shape, (*[1] * len(self.leading), *self.tiles))
+
+    def cell_sizes(self, halo: int = 0, shape_only: bool = False) -> PerTile[CellSizes]:
+        """With ``shape_only``, a grid is accepted even if the unit of its sizes is unknown."""
+        sizes = self.grid.proportions if shape_only else self.grid.cell_sizes
+        by_row: dict[tuple[int, int], CellSizes] = {}
+
+        def shared_along_row(box: Box) -> CellSizes:
+            return by_row.setdefault((box.top, box.bottom), sizes.around(box, halo))
+
+        return PerTile(shared_along_row, sizes, halo)
+
+    def drawn(
+        self, label: str, function: Callable[[Box, Value], Array], source: PerTile[Value]
+    ) -> Cells:
+        """Return the float64 raster that ``function(box, source)`` makes of no other raster."""
+        index = (None,) * len(self.leading)
+        if self.tiles is None:
+            box = Box.whole(*self.grid.shape)
+            return function(box, source.function(box))[index]
+        tiles = PerTile(lambda box: partial(function, box, source.function(box)), function, source)
+        return generate(label, tiles, self.tiles, np.float64)[index]
+
+
+def _leading_dims(inputs: Inputs) -> tuple[dict[Hashable, int], xr.Coordinates]:
+    """Return the sizes of the dimensions that are not spatial, and the coordinates of a result."""
+    main = inputs["main"].array
+    dims = {dim for array, _ in inputs.operands.values() for dim in array.dims}
+    # A scalar coordinate gives way to another input's dimension of that name.
+    coords = main.drop_vars(dims & set(main.coords) - set(main.dims)).coords
+    leading: dict[Hashable, int] = {}
+    for role, (array, grid) in inputs.operands.items():
+        for dim in (dim for dim in array.dims if dim not in grid.dims):
+            own = array.coords.variables.get(dim)
+            if own is not None and dim not in coords:
+                coords = coords.assign({dim: own})
+            size = leading.setdefault(dim, array.sizes[dim])
+            if size != array.sizes[dim] or not (own is None or own.equals(coords.variables[dim])):
+                raise ValueError(f"{role} differs from the raster along {dim!r}")
+    return leading, coords
+
+
+def _tiles(inputs: Inputs, settings: Settings, slices: int) -> Chunks | None:
+    grid = inputs["main"].grid
+    cells = math.prod(grid.shape)
+    lazy = next((one for one in inputs.operands.values() if one.array.chunks is not None), None)
+    if settings.engine == "in_memory" and cells > MAX_TILE_CELLS:
+        raise ValueError(
+            f'engine="in_memory" takes at most {MAX_TILE_CELLS:,} cells: use engine="tiled"'
+        )
+    if settings.engine == "in_memory" or (
+        settings.engine == "auto" and lazy is None and fits_in_memory(slices * cells)
+    ):
+        return None
+    chunks = lazy and tuple(lazy.array.variable.chunksizes[dim] for dim in lazy.grid.dims)
+    tiles = choose_tiles(grid.shape, chunks, settings.tile_size, slices)
+    # The short tile comes last in the input's own order, as Zarr requires.
+    axes = zip(tiles, (grid.y, grid.x), strict=True)
+    return tuple(sizes[::-1] if axis.flipped else sizes for sizes, axis in axes)

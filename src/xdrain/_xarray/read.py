@@ -1,0 +1,91 @@
+"""A call's inputs as the algorithms take them: decoded, and checked to be what the call needs."""
+
+from functools import partial
+
+import numpy as np
+
+from xdrain._algorithms.directions import compass
+from xdrain._algorithms.tiles.decoding import Heights
+from xdrain._graph.layout import Cells
+from xdrain._xarray.inputs import Operand
+from xdrain._xarray.metadata import nodata, products, tags
+from xdrain._xarray.plan import Plan
+
+
+def stored(plan: Plan, role: str = "main") -> Cells:
+    return plan.cells(plan.inputs[role])
+
+
+def values(plan: Plan, role: str = "main") -> Cells:
+    """Return an input as floats, with NaN for nodata."""
+    cells, storage = stored(plan, role), nodata.storage_of(plan.inputs[role].array)
+    return plan.engine.map("values", storage.values, cells, dtype=storage.dtype(cells.dtype))
+
+
+def height_decoder(plan: Plan, role: str = "main") -> Heights:
+    array, grid = plan.inputs[role]
+    product = tags.product_of(array)
+    if array.dtype == bool:
+        raise ValueError("this call needs elevations, not a boolean mask")
+    if product is not None and product.never_heights:
+        raise ValueError(f"this call needs elevations, not {product.name}")
+    return nodata.heights_of(array, grid)
+
+
+def heights(plan: Plan, role: str = "main") -> Cells:
+    """Return an input as checked heights, with NaN for nodata."""
+    decode, cells = height_decoder(plan, role), stored(plan, role)
+    return plan.engine.map("heights", decode, cells, dtype=decode.storage.dtype(cells.dtype))
+
+
+def mask(plan: Plan, role: str) -> Cells:
+    array = plan.inputs[role].array
+    if tags.is_accumulation(array):
+        raise ValueError(f"{role} must be a mask, not an accumulation: call streams() on it first")
+    return plan.engine.map(role, nodata.storage_of(array).mask, stored(plan, role), dtype=bool)
+
+
+def sinks(plan: Plan) -> Cells | None:
+    return mask(plan, "sinks") if "sinks" in plan.inputs else None
+
+
+def labels(plan: Plan, role: str = "main") -> Cells:
+    storage = nodata.storage_of(plan.inputs[role].array)
+    return plan.engine.map("labels", storage.labels, stored(plan, role), dtype=np.int64)
+
+
+def routing(plan: Plan) -> str:
+    """Return the method of the main input, which must be directions."""
+    return tags.routing_of(*plan.inputs["main"])
+
+
+def codes(plan: Plan) -> Cells:
+    """Return the main input as D8 codes."""
+    if (method := routing(plan)) in tags.DIVERGENT:
+        raise ValueError(
+            f"this call needs one path from each cell, and {method!r} directions split. "
+            'Use flow_direction("d8") or "rho8"'
+        )
+    decode = partial(compass.read_codes, nodata.storage_of(plan.main))
+    return plan.engine.map("codes", decode, stored(plan), dtype=np.uint8)
+
+
+def stream_codes(plan: Plan) -> Cells:
+    """Return the main input's D8 codes on the streams, and nodata elsewhere."""
+    streams = mask(plan, "streams")
+    return plan.engine.map("streams", compass.only_where, codes(plan), streams, dtype=np.uint8)
+
+
+def divergent_directions(plan: Plan) -> Cells:
+    """Return the main input as it is stored: angles, or eight channels of shares."""
+    if plan.inputs.shares is None:
+        return stored(plan)
+    return plan.cells(Operand(plan.inputs.shares, plan.grid), tags.NEIGHBOUR)
+
+
+def require_accumulation(plan: Plan) -> None:
+    product = tags.product_of(plan.main)
+    if product is not None and product in (products.DIRECTIONS, products.ELEVATION):
+        raise ValueError(
+            f"this call needs an accumulation, not {product.name}: call flow_accumulation() first"
+        )
