@@ -41,6 +41,15 @@ os.environ.update(
 )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Where real data was named, a test on it may not be skipped, for any reason."""
+    report = yield
+    if report.skipped and "XDRAIN_TEST_DATA" in os.environ and "data" in item.fixturenames:
+        report.outcome, report.longrepr = "failed", f"skipped, with real data: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(autouse=True)
 def _names_that_docstrings_take_for_granted(doctest_namespace):
     doctest_namespace.update(np=np, xr=xr)
