@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -185,30 +186,84 @@ def bounded():
 
 
 def added_memory(folder, work, workers):
-    import threading
+    def build(dem):
+        net = dem.hydro.route(THRESHOLD)
+        return (net.hydro.hand() if work == "hand" else net).hydro
 
+    return added_by(build, folder, workers)
+
+
+def added_by(build, folder, workers):
+    """The memory that building a result of 12,288² cells adds, and then that of writing it."""
     from distributed import Client
 
-    def write(dem, tile_size, name):
+    def built(side, tile_size):
         with xdrain.set_options(tile_size=tile_size, cache="disk"):
-            net = dem.hydro.route(THRESHOLD)
-            (net.hydro.hand() if work == "hand" else net).hydro.to_zarr(folder / name)
+            return build(xdrain.open_dem(folder / f"{side}.zarr"))
 
-    xdrain.synthetic_dem(12_288, tile_size=1024).hydro.to_zarr(folder / "dem.zarr")
+    for side, tile_size in ((600, 100), (12_288, 1024)):
+        xdrain.synthetic_dem(side, tile_size=tile_size).hydro.to_zarr(folder / f"{side}.zarr")
     options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with Client(**options) if workers else dask.config.set(num_workers=2):
-        write(xdrain.synthetic_dem(600), 100, "warm.zarr")
-        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        sizes = [sum(member.memory_info().rss for member in family)]
-        writer = threading.Thread(
-            target=write, args=(xr.open_zarr(folder / "dem.zarr"), 1024, "out.zarr")
-        )
-        writer.start()
-        while writer.is_alive():
+        built(600, 100).to_zarr(folder / "warm.zarr")  # Loads the kernels.
+        result, building = peak_added(built, 12_288, 1024)
+        _, writing = peak_added(result.to_zarr, folder / "out.zarr")
+    return {"building": building, "added": writing}
+
+
+def peak_added(function, *args):
+    """Return the function's result, and the most MiB that it added over all processes."""
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sizes = [sum(member.memory_info().rss for member in family)]
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(function, *args)
+        while not running.done():
             sizes.append(sum(member.memory_info().rss for member in family))
             time.sleep(0.02)
-    xdrain.open_dem(folder / "out.zarr")  # It refuses a store that was not finished.
-    return {"added": (max(sizes) - sizes[0]) / 2**20}
+    return running.result(), (max(sizes) - sizes[0]) / 2**20
+
+
+def river_heights(dem):
+    net = dem.hydro.route(THRESHOLD)
+    return net.elevation.where(net.streams)
+
+
+def wetness(dem):
+    counts = dem.hydro.route().flow_accumulation
+    return np.log(counts / np.tan(np.radians(dem.hydro.slope())))
+
+
+def clipped(dem):
+    west, south, east, north = dem.rio.bounds()
+    x, y = (west + east) / 2, (south + north) / 2
+    diamond = {"type": "Polygon", "coordinates": [[(west, y), (x, north), (east, y), (x, south)]]}
+    # The clip crops a cell from the first chunk, and Zarr needs even ones.
+    return dem.rio.clip([diamond]).chunk(dem.chunks[0][0])
+
+
+EXPRESSIONS = {
+    "net.elevation.where(net.streams)": river_heights,
+    "log(counts / tan(slope))": wetness,
+    "filled - dem": lambda dem: dem.hydro.fill_depressions() - dem,
+    "filled.rio.clip(...)": lambda dem: clipped(dem.hydro.fill_depressions()),
+    "dem.rio.clip(...), with no call of xdrain's": clipped,
+}
+
+
+def expression_memory(folder, expression, workers):
+    return added_by(lambda dem: EXPRESSIONS[expression](dem).rename("result"), folder, workers)
+
+
+def arithmetic():
+    for expression in EXPRESSIONS:
+        threads, workers = (
+            run("expression_memory", expression=expression, workers=n) for n in (0, 2)
+        )
+        row(
+            f"{expression}, 12,288² in 1024² tiles, by xarray's to_zarr",
+            f"building adds {threads['building']:.0f} MiB; writing {threads['added']:.0f} on "
+            f"threads and {workers['added']:.0f} on two workers",
+        )
 
 
 def wide_slope(folder):
@@ -257,7 +312,8 @@ def ids():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, parallel, growth, bounded, start, ids, huge)}
+    order = small, parallel, growth, bounded, arithmetic, start, ids, huge
+    parts = {part.__name__: part for part in order}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all but huge")
     parser.add_argument("--one", help=argparse.SUPPRESS)
