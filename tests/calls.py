@@ -48,13 +48,18 @@ def shapes(dem):
     return gpd.GeoDataFrame({"size": [2, 1]}, geometry=[line, disc], crs=dem.rio.crs)
 
 
+def coast(dem):
+    """With a level sea along the west, as wide as a third of the grid."""
+    return dem.where(dem.x > dem.x.min() + (dem.x.max() - dem.x.min()) / 3, 0)
+
+
 def corner(dem):
     return [(dem.x.min().item(), dem.y.max().item())]
 
 
 def low_corner(dem):
-    """Heights from 0 to 4, with no nodata, and 0 in the north-west corner."""
-    whole = dem.fillna(0).astype("f4") % 5
+    """Heights from 1 to 5, with no nodata, and 0 in the north-west corner."""
+    whole = dem.fillna(0).astype("f4") % 5 + 1
     return whole.where((dem.x > dem.x.min()) | (dem.y < dem.y.max()), 0).drop_attrs(deep=False)
 
 
@@ -71,6 +76,9 @@ CALLS = {
     "streams": lambda dem: d8(dem).hydro.flow_accumulation().hydro.streams(3),
     "route": lambda dem: dem.hydro.route(3),
     "route-sinks": lambda dem: dem.hydro.route(3, sinks=sinks(dem)),
+    "route-sea": lambda dem: coast(dem).hydro.route("250 m2").hydro.hand(),
+    "route-sink-shapes": lambda dem: dem.hydro.route(3, sinks=shapes(dem)),
+    "streams-area": lambda dem: in_degrees(dem).hydro.route().hydro.streams("9 km2").streams,
     "flow_accumulation-weights": lambda dem: codes(dem).hydro.flow_accumulation(weights(dem)),
     "upstream_area": lambda dem: codes(dem).hydro.upstream_area(),
     "upstream_area-degrees": lambda dem: codes(in_degrees(dem)).hydro.upstream_area(),

@@ -11,16 +11,16 @@ from distributed import WorkerPlugin
 from xdrain._graph.deferring import DeferredTile
 
 
-def holds_a_tile(value, cells):
+def holds_a_tile(value, cells, kinds):
     if isinstance(value, DeferredTile):
         value = value._values
     if isinstance(value, tuple | list):
-        return any(holds_a_tile(part, cells) for part in value)
-    return isinstance(value, np.ndarray) and value.size >= cells
+        return any(holds_a_tile(part, cells, kinds) for part in value)
+    return isinstance(value, np.ndarray) and value.size >= cells and value.dtype.kind in kinds
 
 
 @contextmanager
-def tiles_held(side):
+def tiles_held(side, kinds="biuf"):
     """Give an object whose ``most`` will be the most results of a tile's size that waited."""
     held, cells = SimpleNamespace(most=None), side**2
     client = dask.config.get("scheduler", None)
@@ -34,7 +34,9 @@ def tiles_held(side):
                 if finish == "memory":
                     data = self.worker.data
                     own = (data[key] for key in list(data) if key not in self.earlier)
-                    self.most = max(self.most, sum(holds_a_tile(value, cells) for value in own))
+                    self.most = max(
+                        self.most, sum(holds_a_tile(value, cells, kinds) for value in own)
+                    )
 
         client.register_plugin(Counter(), name="held")
         try:
@@ -48,7 +50,7 @@ def tiles_held(side):
     counts = []
 
     def count(key, result, graph, state, worker):
-        counts.append(sum(holds_a_tile(value, cells) for value in state["cache"].values()))
+        counts.append(sum(holds_a_tile(value, cells, kinds) for value in state["cache"].values()))
 
     with Callback(posttask=count), dask.config.set(num_workers=2):
         yield held

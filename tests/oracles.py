@@ -59,6 +59,36 @@ def fill_with_voids(z, sinks=None):
     return fill(np.where(voids, -1e6, z), sinks)
 
 
+def voids_standing(z, sinks=None):
+    """Each void at the height of its lowest neighbour."""
+    is_void = np.isnan(z) & ~np.isnan(fill_with_voids(z, sinks))
+    labels, count = ndimage.label(is_void, EIGHT)
+    out = z.copy()
+    for void in (labels == i + 1 for i in range(count)):
+        out[void] = z[ndimage.binary_dilation(void, EIGHT) & ~void].min()
+    return out
+
+
+def level_sea(z):
+    """The bodies of 0s that are sea, with the nodata that they are connected through."""
+    labels, count = ndimage.label((z == 0) | np.isnan(z), EIGHT)
+    sea = np.zeros(z.shape, bool)
+    for label in {*labels[[0, -1]].flat, *labels[:, [0, -1]].flat} & set(range(1, count + 1)):
+        zeros = (labels == label) & (z == 0)
+        touching = ndimage.binary_dilation(zeros, EIGHT) & (labels == 0)
+        lower = (touching & (z < 0)).sum()
+        square = ndimage.binary_erosion(zeros, np.ones((8, 8))).any()
+        if square and (lower < touching.sum() / 10 or lower < zeros.sum() / 100):
+            sea |= labels == label
+    return sea
+
+
+def routed(dem, surface, sea, dx=1.0, dy=1.0, sinks=None):
+    """The D8 codes of a DEM's surface. The sea drains as a sink does, and its nodata is open."""
+    ends = sea if sinks is None else sea | sinks
+    return np.where(sea, 255, d8(np.where(sea & np.isnan(dem), np.nan, surface), dx, dy, ends))
+
+
 def steps_from(sources, cells):
     steps, queue = dict.fromkeys(sources, 0), deque(sources)
     while queue:
@@ -210,10 +240,12 @@ def sea(z, level, seeds=None):
     return ndimage.binary_propagation(start & low, EIGHT, low)
 
 
-def breached(z, reach, sinks=None):
+def breached(z, reach, sinks=None, sea=None):
     """Before the fill. Sources start in the order of a flood from a floor's first cell."""
     ends, out = outlets(z, sinks), z.copy()
-    labels, count = ndimage.label((d8(z, sinks=sinks) == 0) & ~ends, EIGHT)
+    sea = np.zeros(z.shape, bool) if sea is None else sea
+    drains = sea if sinks is None else sea | sinks
+    labels, count = ndimage.label((d8(z, sinks=drains) == 0) & ~ends & ~sea, EIGHT)
     for floor in (labels == i + 1 for i in range(count)):
         cells = list(map(tuple, np.argwhere(floor)))
         wide = np.ptp(cells, axis=0).max() >= reach
@@ -227,12 +259,12 @@ def breached(z, reach, sinks=None):
                     ):
                         part.append(cell)
                         cells.remove(cell)
-            for cell in cheapest_path(z, part, reach, ends):
+            for cell in cheapest_path(z, part, reach, ends, sea):
                 out[cell] = min(out[cell], z[part[0]])
     return out
 
 
-def cheapest_path(z, sources, reach, ends):
+def cheapest_path(z, sources, reach, ends, sea):
     level, low, high = z[sources[0]], np.min(sources, 0) - reach, np.max(sources, 0) + reach
     queue, seen = [(0, i, [cell]) for i, cell in enumerate(sources)], set(sources)
     while queue:
@@ -244,5 +276,7 @@ def cheapest_path(z, sources, reach, ends):
                 if z[cell] < level:
                     return cells
                 seen.add(cell)
+                if sea[cell]:
+                    continue
                 heapq.heappush(queue, (cost + (z[cell] - level), len(seen), [*cells, cell]))
     return []

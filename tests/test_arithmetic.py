@@ -94,7 +94,8 @@ WITH_OPERANDS = [with_every_result, with_the_dem_of_a_dataset]
 
 def held_while_writing(expression, dem, store, write=xr.Dataset.to_zarr):
     lazy = xr.Dataset(dict(expression(dem)))
-    with tiles_held(SIDE) as held:
+    # rio.clip has made its whole mask by now, and dask cuts that up as it pleases.
+    with tiles_held(SIDE, "f" if expression is clipped else "biuf") as held:
         write(lazy, store)
     stored = xr.open_zarr(store).load(scheduler="sync")
     for name, expected in expression(dem.compute(scheduler="sync")).items():

@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
+import oracles
 import pytest
 import xarray as xr
-from helpers import assert_cells
+from helpers import assert_cells, raster
 
 import xdrain
 from xdrain.cli import main
@@ -82,6 +84,8 @@ def test_the_built_in_dem_and_several_tiles(dem):
         ("route dem.tif . --overwrite", "would overwrite the input"),
         ("route dem.tif notes --overwrite", "not a Zarr store"),
         ("route dem.tif out.zarr --threshold many", "--threshold"),
+        ("route dem.tif out.zarr --threshold 1km", "an area above 0"),
+        ("route dem.tif out.zarr --z-factor 2", "--z-factor is for hand and twi"),
         ("route dem.tif out.zarr --tile-size 0", "--tile-size"),
         ("route dem.tif out.zarr --crs nonsense", "--crs"),
         ("route dem.tif out.zarr --workers 2 --scheduler here", "not both"),
@@ -121,17 +125,18 @@ def test_chosen_products(dem):
     assert_cells(stored.hand, net.hydro.hand().hand)
 
 
-GAUGES = "id,x,y,area\n007,4000305.5,3499605.5,20000\n=1+1,4000505.5,3499805.5,\n"
 OUTLETS = [*ROUTE, "--outlets", "gauges.csv", "--vectors", "out.gpkg"]
 
 
 def test_outlets_to_a_geopackage(dem, tmp_path):
-    Path("gauges.csv").write_text(GAUGES)
+    net = dem.hydro.route(50).hydro.upstream_area()
+    reported = net.hydro.snap((4000305.5, 3499605.5), 90)["value"][0] * 1.1
+    rows = f"007,4000305.5,3499605.5,{reported}", "=1+1,4000505.5,3499805.5,"
+    Path("gauges.csv").write_text("\n".join(["id,x,y,area", *rows]))
     command = [*OUTLETS, "--threshold", "50", "--snap", "90", "--area-column", "area"]
     assert main(command) == 0
-    net = dem.hydro.route(50).hydro.upstream_area()
     gauges = net.hydro.snap(
-        [(4000305.5, 3499605.5), (4000505.5, 3499805.5)], 90, [2e4, float("nan")]
+        [(4000305.5, 3499605.5), (4000505.5, 3499805.5)], 90, [reported, float("nan")]
     )
     layers = {
         name: gpd.read_file("out.gpkg", layer=name) for name in gpd.list_layers("out.gpkg").name
@@ -163,7 +168,7 @@ def test_outlets_to_a_geopackage(dem, tmp_path):
 def test_outlets_as_people_save_them(dem, text):
     point = gpd.GeoSeries.from_xy([4000305.5], [3499605.5], crs=3035).to_crs(4326)[0]
     Path("gauges.csv").write_text(text.format(lon=point.x, lat=point.y), "utf-8")
-    assert main(OUTLETS) == 0
+    assert main([*OUTLETS, "--snap", "0"]) == 0
     expected = dem.hydro.route().hydro.watershed([(4000305.5, 3499605.5)]).watershed
     assert_cells(xr.open_zarr("out.zarr").watershed.fillna(0), expected)
 
@@ -183,6 +188,64 @@ def test_unclear_outlets_are_refused(dem, capsys, text, cause):
     assert main(OUTLETS) == 1
     assert cause in capsys.readouterr().err
     assert not Path("out.zarr").exists()
+
+
+@pytest.mark.parametrize("threshold", [[], ["--threshold", "1.5ha"]])
+def test_an_outlet_beside_the_river_gets_the_rivers_watershed(tmp_path, monkeypatch, threshold):
+    monkeypatch.chdir(tmp_path)
+    rows, cols = np.mgrid[:21, :40]
+    raster(100 + 2 * abs(rows - 10) - cols / 2, 10, crs=32633).rio.to_raster("dem.tif")
+    Path("gauges.csv").write_text("x,y\n500305,3999905\n")  # A cell north of the river.
+    command = ["route", "dem.tif", "out.zarr", "--outlets", "gauges.csv", "--overwrite", *threshold]
+    for snap, least, most in (([], 400, 840), (["--snap", "0"], 1, 10)):
+        assert main([*command, *snap]) == 0
+        assert least <= xr.open_zarr("out.zarr").watershed.sum() <= most
+
+
+def test_an_outlet_that_finds_nothing_is_named(dem, capsys):
+    row, col = np.argwhere(dem.hydro.route(300).streams.values)[0]
+    on_river = f"{dem.x[col].item()},{dem.y[row].item()},Mill"
+    Path("gauges.csv").write_text(f"x,y,name\n{on_river}\n4000305,3490000,Far weir\n")
+    assert main([*OUTLETS, "--threshold", "300"]) == 1
+    assert "no stream within reach of outlet 2 (name 'Far weir')." in capsys.readouterr().err
+    assert sorted(path.name for path in Path().iterdir()) == ["dem.tif", "gauges.csv"]
+
+
+def test_areas_sinks_and_the_unit_of_heights(dem):
+    Path("sinks.csv").write_text("x,y\n4000305,3499695\n")
+    options = ["--threshold", "0.2 ha", "--sinks", "sinks.csv", "--z-factor", "0.3048", "--breach"]
+    assert main([*ROUTE, *options, "--products", "streams,twi,elevation"]) == 0
+    net = dem.hydro.breach_depressions(sinks=(4000305, 3499695)).hydro.route(20)
+    assert net.flow_direction[30, 30] == 0
+    assert_cells(xr.open_zarr("out.zarr").streams, net.streams)
+    assert_cells(xr.open_zarr("out.zarr").twi, net.hydro.twi(z_factor=0.3048).twi)
+
+
+def test_a_stored_result_keeps_its_sinks(dem, capsys):
+    Path("sinks.csv").write_text("x,y\n4000305,3499695\n")
+    assert main([*ROUTE, "--sinks", "sinks.csv"]) == 0
+    for i, (source, sinks, count) in enumerate(
+        [
+            ("out.zarr", [], 1),
+            ("dem.tif", ["--sinks", "out.zarr"], 1),
+            ("out.zarr", ["--sinks", "none"], 0),
+        ]
+    ):
+        assert main(["route", source, f"{i}.zarr", "--nodata", "-9999", *sinks]) == 0
+        assert (xr.open_zarr(f"{i}.zarr").flow_direction == 0).sum() == count
+    assert main(["route", "out.zarr", "other.zarr", "--sinks", "2.zarr"]) == 1
+    assert "holds an elevation, and no sinks" in capsys.readouterr().err
+
+
+def test_a_coast_needs_no_flag(data, tmp_path):
+    source, out = str(data / "srtm/N57E011.hgt"), str(tmp_path / "out.zarr")
+    at_sea = oracles.level_sea(xdrain.open_dem(source).values)
+    assert main(["route", source, out, "--threshold", "1000", "--plot", f"{out}.png"]) == 0
+    streams = xr.open_zarr(out).streams.values
+    assert streams.any()
+    assert not streams[at_sea].any()
+    assert main(["route", source, out, "--threshold", "1000", "--sea", "none", "--overwrite"]) == 0
+    assert xr.open_zarr(out).streams.values[at_sea].sum() > 9000
 
 
 def test_terrain_and_pictures(dem):

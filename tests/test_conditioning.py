@@ -28,7 +28,7 @@ def test_epsilon_fill(dem, options, epsilon, draw):
     sinks = draw.draw(masks(dem)).values
     level = oracles.fill(floats(dem), sinks)
     expected = oracles.tilted(level, oracles.d8(level, *cell_size(dem), sinks), epsilon)
-    z = dem.hydro.fill_depressions(epsilon, sinks, **options).values
+    z = dem.hydro.fill_depressions(epsilon, sinks, voids="drain", sea=None, **options).values
     assert z.dtype == np.float64
     np.testing.assert_allclose(z, expected, rtol=0, atol=1e-12)
     assert_cells(z[expected == level], level[expected == level])
@@ -79,10 +79,12 @@ def test_an_inland_sea_is_no_void(tiling, tmp_path):
 @given(dems(longest=18), tilings, st.sampled_from([1, 2, 4, 9]), st.data())
 def test_breaching(dem, options, reach, draw):
     sinks = draw.draw(masks(dem)).values
-    result = dem.hydro.breach_depressions(reach, sinks, **options).compute()
+    result = dem.hydro.breach_depressions(
+        reach, sinks, voids="drain", sea=None, **options
+    ).compute()
     assert result.dtype == dem.dtype
     assert_cells(floats(result), oracles.fill(oracles.breached(floats(dem), reach, sinks), sinks))
-    assert_cells(result.hydro.fill_depressions(sinks=sinks), result)
+    assert_cells(result.hydro.fill_depressions(sinks=sinks, voids="drain"), result)
 
 
 def valley(embankment=slice(18, 22)):

@@ -57,7 +57,8 @@ def test_no_loops_and_all_mass_arrives(dem, fill, method, seed):
     dem = dem.hydro.fill_depressions() if fill else dem
     weights = 10 ** np.random.default_rng(seed).uniform(-3, 3, dem.shape)
     sums = dem.hydro.flow_direction(method).hydro.flow_accumulation(weights).values
-    z = floats(dem)
+    z = oracles.voids_standing(floats(dem))
+    z[oracles.level_sea(floats(dem))] = np.nan
     assert_cells(np.isnan(sums), np.isnan(z))
     ends = oracles.last_cells(dem.hydro.flow_direction().values)
     assert sums[ends].sum() == pytest.approx(weights[z == z].sum(), rel=1e-12)

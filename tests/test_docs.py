@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import geopandas as gpd
 import pytest
 
 import xdrain
@@ -31,9 +30,9 @@ def _a_users_files(tmp_path, monkeypatch):
     for i, part in enumerate((dem[:70], dem[70:])):
         part.hydro.to_cog(f"tiles/{i}.tif")
     dem.hydro.route().flow_direction.hydro.to_encoding("taudem").hydro.to_cog("taudem_p.tif")
-    points = gpd.points_from_xy([4_000_700], [3_499_200], crs=dem.rio.crs)
-    gpd.GeoDataFrame({"area_m2": [5e4]}, geometry=points).to_crs(4326).to_file("gauges.gpkg")
-    Path("gauges.csv").write_text("x,y\n4000700,3499200\n")
+    gauge = dem.hydro.route(1000).hydro.upstream_area().hydro.snap((4_000_700, 3_499_200), 999)
+    gauge.rename(columns={"value": "area_m2"}).to_crs(4326).to_file("gauges.gpkg")
+    gauge.get_coordinates().to_csv("gauges.csv", index=False)
 
 
 @pytest.mark.parametrize("page", SCRIPTS)

@@ -20,20 +20,20 @@ from xdrain.cli import main
 
 def test_a_worker_killed_in_each_pass(tmp_path):
     class Assassin(WorkerPlugin):
-        """Ends its worker at the third task of a stage, once."""
+        """Ends its worker at the second task of a stage, once."""
 
         def __init__(self, stage, flag):
             self.stage, self.flag, self.seen = stage, flag, 0
 
         def transition(self, key, start, finish, **details):
             self.seen += finish == "executing" and self.stage in str(key)
-            if self.seen == 3 and not os.path.exists(self.flag):
+            if self.seen == 2 and not os.path.exists(self.flag):
                 open(self.flag, "w").close()
                 os._exit(1)
 
     scratch = tmp_path / "scratch"
     options = {"tile_size": 40, "cache": "disk", "scratch_dir": scratch}
-    net = xdrain.synthetic_dem(320, tile_size=40).hydro.route(9, **options)
+    net = xdrain.synthetic_dem((160, 240), tile_size=40).hydro.route(9, **options)
     net.hydro.to_zarr(tmp_path / "expected.zarr")
     stages = ["fill_summarise", "directions_merge", "accumulate_descend", "fill_finish", "write"]
     with local_cluster(silence_logs=50) as workers, Client(workers) as client:

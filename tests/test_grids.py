@@ -187,7 +187,7 @@ def test_results_survive_a_round_trip(dem, tmp_path, trip, args, form):
         assert back[name].rio.crs == dem.rio.crs
         counted = name in ("flow_accumulation", "streams")
         assert_cells(back[name], array if counted else array.where(net.flow_direction != 255))
-    assert_cells(back["elevation"].hydro.flow_direction(), net.flow_direction)
+    assert_cells(back["elevation"].hydro.flow_direction(voids="drain"), net.flow_direction)
     assert_cells(back["flow_direction"].hydro.flow_accumulation(), net.flow_accumulation)
     assert_cells(back["flow_accumulation"].hydro.streams(5), net.streams)
 

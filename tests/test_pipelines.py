@@ -152,7 +152,7 @@ def test_tiles_answer_for_their_own_markers_and_products(dem):
 
 
 def test_coordinates_in_kilometres(dem):
-    metres = dem.rio.write_crs(3035)
+    metres = raster(dem.values, 30, crs=3035, origin=(4_000_000, 3_000_000))
     km = metres.assign_coords({d: (metres[d] / 1000).assign_attrs(units="km") for d in "xy"})
     np.testing.assert_allclose(km.hydro.slope(), metres.hydro.slope(), rtol=1e-5)
     bounds = [data.hydro.route(5).hydro.stream_network().total_bounds for data in (km, metres)]

@@ -50,6 +50,18 @@ def test_a_thin_river_survives_to_the_screen():
     assert room.height >= pixels(ax).shape[0]
 
 
+@pytest.mark.parametrize(
+    "prepared",
+    [lambda dem: dem, xdrain.route, xdrain.mask_sea, lambda dem: dem.chunk(7).hydro.route()],
+)
+def test_the_sea_is_water_and_land_at_0_is_not(prepared):
+    z = np.pad(np.arange(1.0, 13)[:, None].repeat(12, axis=1), [(0, 0), (0, 9)])
+    z[5, 4:6] = 0
+    image = pixels(prepared(raster(z).rename("dem")).hydro.plot())
+    red, _, blue, alpha = np.moveaxis(image, 2, 0)
+    assert_cells((blue > red + 0.1) & (blue > 0.9) & (alpha == 1), np.indices(z.shape)[1] >= 12)
+
+
 def test_north_is_up_and_labels_differ():
     labels = raster([[1, 2], [3, 0]], xdrain_product="basins")
     image = pixels(labels[::-1].hydro.plot())

@@ -12,7 +12,16 @@ import pytest
 import xarray as xr
 from calls import CALLS, OTHERS
 from held import most_held
-from helpers import CACHES, assert_same, counted, dems, no_computing, scratch_bytes, tilings
+from helpers import (
+    CACHES,
+    assert_cells,
+    assert_same,
+    counted,
+    dems,
+    no_computing,
+    scratch_bytes,
+    tilings,
+)
 from hypothesis import given, settings
 
 import xdrain
@@ -83,7 +92,7 @@ def test_building_reads_no_cell(call, terrain):
     assert not reads
 
 
-def tiles_held_by(call, cache, tiles, side=48):
+def tiles_held_by(call, cache, tiles, side=96):
     with xdrain.set_options(tile_size=side, cache=cache):
         result = call(xdrain.synthetic_dem(side * tiles))
     arrays = result.data_vars.values() if isinstance(result, xr.Dataset) else [result]
@@ -93,7 +102,7 @@ def tiles_held_by(call, cache, tiles, side=48):
 @every_call
 @pytest.mark.parametrize("cache", ["disk", "evict"])
 def test_few_tiles_are_held(call, cache):
-    assert tiles_held_by(call, cache, tiles=8) <= 10  # Of 64.
+    assert tiles_held_by(call, cache, tiles=6) <= 8  # Of 36.
 
 
 @every_call
@@ -187,6 +196,9 @@ def test_a_peer_to_peer_rechunk_or_persisted_input_works(terrain, client):
     shuffled = strips.copy(data=strips.data.rechunk(40, method="p2p"))
     for dem in (shuffled, terrain.chunk(40).persist()):
         assert_same(dem.hydro.route(5, tile_size=40, cache="evict"), expected)
+    both = dem.to_dataset(name="dem").hydro.fill_depressions(name="filled", tile_size=40)
+    assert_same(both.dem, terrain.rename("dem"))
+    assert_cells(both.filled - both.dem, expected.elevation - terrain)
 
 
 def test_input_that_depends_on_all_its_tiles_works(terrain):

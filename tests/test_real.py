@@ -6,6 +6,7 @@ import pyflwdir
 import pytest
 import xarray as xr
 from helpers import assert_cells, assert_same
+from scipy import ndimage
 
 import xdrain
 from xdrain._geo.grid import Grid
@@ -25,6 +26,7 @@ DEMS = [
     "srtm/pyrenees_N41-42E001_3s.tif",
     "taudem-eno/enogeo.tif",
 ]
+COASTAL = [name for name in DEMS if any(word in name for word in ("N41", "N57", "nice"))]
 TAUDEM = np.array([0, 1, 128, 64, 32, 16, 8, 4, 2])
 both_engines = pytest.mark.parametrize(
     "options", [{"engine": "in_memory"}, {"tile_size": (200, 170)}], ids=["whole", "tiled"]
@@ -38,7 +40,7 @@ def eno(data):
 
 @both_engines
 def test_fill_and_directions_are_taudems(eno, options):
-    net = eno().hydro.route(**options).compute()
+    net = eno().hydro.route(voids="drain", sea=None, **options).compute()
     assert_cells(net.elevation, eno("fel"))
     sloping = eno("sd8").values > 0
     assert sloping.sum() == 580_296
@@ -53,7 +55,10 @@ def test_every_dem_routes(data, name):
     dem, net = (item.sortby(dem.dims[0], ascending=False) for item in (dem, net))
     codes = net.flow_direction.values
     assert (codes != 0).all()
-    outside = np.isnan(oracles.fill_with_voids(np.where(dem.isnull(), np.nan, 0)))
+    sea = oracles.level_sea(dem.values)
+    assert sea.any() == (name in COASTAL)
+    assert not net.streams.values[sea].any()
+    outside = sea | np.isnan(oracles.fill_with_voids(np.where(dem.isnull(), np.nan, 0)))
     assert_cells(codes == 255, outside)
     assert net.flow_accumulation.values[oracles.last_cells(codes)].sum() == (~outside).sum()
     assert_cells(net.elevation.isnull(), dem.isnull())
@@ -148,7 +153,64 @@ def test_no_river_crosses_the_masked_sea(data):
         net.flow_accumulation.values[oracles.last_cells(net.flow_direction.values)].sum()
         == (~sea).sum()
     )
-    assert dem.hydro.route(100).streams.values[sea].any()
+    assert dem.hydro.route(100, sea=None).streams.values[sea].any()
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_hand_reaches_down_to_the_shore(data, masked):
+    dem = xdrain.open_dem(data / "srtm/N57E011.hgt").compute()
+    net = (dem.hydro.mask_sea() if masked else dem).hydro.route(1000).hydro.hand().hydro.basins()
+    land, last = net.flow_direction.values != 255, net.basins.values - 1
+    rows, cols = np.divmod(last, dem.shape[1])
+    leaves = np.isin(rows, (0, dem.shape[0] - 1)) | np.isin(cols, (0, dem.shape[1] - 1))
+    cliff = net.elevation.values.flat[last] > 50
+    unknown = net.hand.isnull().values
+    assert unknown[~land].all()
+    assert (leaves | cliff)[land & unknown].all()
+    assert unknown[land].mean() < 0.07
+
+
+@pytest.mark.parametrize("name", ["srtm/N57E011.hgt", "srtm/nice_asclat.nc"])
+def test_breaching_leaves_the_sea_whole(data, name):
+    dem = xdrain.open_dem(data / name).compute()
+    net, sea = dem.hydro.breach_depressions().hydro.route(200), oracles.level_sea(dem.values)
+    assert (net.flow_direction.values[sea] == 255).all()
+
+
+def test_the_pyrenees_by_three_calls_and_by_mfd(data):
+    dem = xdrain.open_dem(data / "srtm/pyrenees_N41-42E001_3s.tif").compute()
+    net, filled = dem.hydro.route(), dem.hydro.fill_depressions()
+    assert_cells(filled, net.elevation)
+    counts = filled.hydro.flow_direction().hydro.flow_accumulation()
+    inland = (filled != 0).values  # A polder that is filled to 0 passes for sea.
+    assert_cells(counts.values[inland], net.flow_accumulation.values[inland])
+    spread = filled.hydro.flow_direction("mfd").hydro.flow_accumulation().fillna(0).values
+    rivers = inland & (net.flow_accumulation.values > 100_000)
+    nearby = ndimage.maximum_filter(spread, 9)  # MFD braids on valley floors.
+    assert (nearby[rivers] < net.flow_accumulation.values[rivers] / 2).mean() < 0.01
+
+
+def with_holes(dem):
+    holes = np.random.default_rng(0).random(dem.shape) < 0.0005
+    holes[[0, -1]] = holes[:, [0, -1]] = False
+    return dem.where(~holes), holes
+
+
+@pytest.mark.parametrize("name", ["misc/prairie_lidar.tif", "taudem-eno/enogeo.tif"])
+@pytest.mark.parametrize("condition", [xdrain.fill_depressions, xdrain.breach_depressions])
+def test_no_water_ends_in_a_hole(data, name, condition):
+    whole = xdrain.open_dem(data / name).compute()
+    dem, holes = with_holes(whole)
+    surface = condition(dem)
+    assert_cells(surface.isnull(), dem.isnull())
+    codes = surface.hydro.flow_direction()
+    assert not np.isin(codes.values[holes], (0, 255)).any()
+    assert not (codes == 0).any()
+    shares = surface.hydro.flow_direction("mfd")
+    np.testing.assert_allclose(shares.sum("neighbour").values[codes != 255], 1, rtol=1e-6)
+    for method, directions in (("d8", codes), ("mfd", shares)):
+        creek = condition(whole).hydro.flow_direction(method).hydro.flow_accumulation().max()
+        assert directions.hydro.flow_accumulation().max() == pytest.approx(float(creek), rel=0.02)
 
 
 def test_breaching_the_pyrenees(data):

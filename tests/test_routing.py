@@ -40,10 +40,10 @@ def test_fill_and_depth(dem, options, draw):
     sinks, mask = some_sinks(draw, dem)
     expected = oracles.fill(floats(dem), mask)
     for how in ({}, options):
-        filled = dem.hydro.fill_depressions(sinks=sinks, **how)
+        filled = dem.hydro.fill_depressions(sinks=sinks, voids="drain", **how)
         assert filled.dtype == dem.dtype
         assert_cells(floats(filled), expected)
-        depth = dem.hydro.depression_depth(sinks=sinks, **how)
+        depth = dem.hydro.depression_depth(sinks=sinks, voids="drain", **how)
         assert_cells(depth, (expected - floats(dem)).astype(depth.dtype))
 
 
@@ -52,7 +52,7 @@ def test_directions_of_an_unfilled_dem_and_their_accumulation(dem, options, draw
     sinks, mask = some_sinks(draw, dem)
     expected = oracles.d8(floats(dem), *cell_size(dem), mask)
     for how in ({}, options):
-        codes = dem.hydro.flow_direction(sinks=sinks, **how)
+        codes = dem.hydro.flow_direction(sinks=sinks, voids="drain", sea=None, **how)
         assert_cells(codes, expected)
         assert_cells(codes.hydro.flow_accumulation(**how), oracles.accumulation(expected))
 
@@ -66,7 +66,7 @@ def test_route(dem, options, voids, draw):
     counts = oracles.accumulation(codes)
     assert mask is not None or (codes != 0).all()
     for how in ({}, options):
-        net = dem.hydro.route(3, sinks, voids, **how).compute()
+        net = dem.hydro.route(3, sinks, voids, sea=None, **how).compute()
         assert_cells(floats(net.elevation), np.where(np.isnan(z), np.nan, surface))
         assert_cells(net.flow_direction, codes)
         assert_cells(net.flow_accumulation, counts)
@@ -103,12 +103,13 @@ def test_a_stray_marker_is_not_a_wall(tiling):
 
 def test_a_hole(tiling):
     dem = raster(HOLE, dtype="i2", nodata=-9999)
-    assert_cells(dem.hydro.fill_depressions(), HOLE)
+    assert_cells(dem.hydro.fill_depressions(voids="drain"), HOLE)
     net = dem.hydro.route()
     assert_cells(net.elevation[1], [240, -9999, 205, 210])
     assert net.flow_direction[1, 1] == 1
     assert net.flow_accumulation[2, 3] == 12
-    apart = dem.hydro.fill_depressions().hydro.flow_direction()
+    assert_cells(dem.hydro.fill_depressions().hydro.flow_direction(), net.flow_direction)
+    apart = dem.hydro.fill_depressions(voids="drain").hydro.flow_direction(voids="drain")
     assert_cells(dem.hydro.route(voids="drain").flow_direction, apart)
 
 
@@ -149,8 +150,8 @@ def test_a_high_lake(tile_size):
 
 
 def test_a_large_flat():
-    z = np.ones((2002, 2002), np.int16)
-    z[1:-1, 1:-1] = z[700, 0] = 0
+    z = np.full((2002, 2002), 2, np.int16)
+    z[1:-1, 1:-1] = z[700, 0] = 1
     net = raster(z).hydro.route()
     assert net.flow_accumulation[700, 0] == z.size
     for tile_size in (1001, (333, 700)):

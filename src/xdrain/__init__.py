@@ -22,6 +22,7 @@ from xdrain._calls.routing import (
     upstream_area,
 )
 from xdrain._calls.scheduling import after
+from xdrain._calls.snapping import snap
 from xdrain._calls.synthetic import synthetic_dem
 from xdrain._calls.terrain import (
     aspect,
@@ -35,7 +36,7 @@ from xdrain._calls.terrain import (
     tpi,
     tri,
 )
-from xdrain._calls.vectors import polygons, snap, stream_network
+from xdrain._calls.vectors import polygons, stream_network
 from xdrain._io.cog import to_cog
 from xdrain._io.opening import open_dem
 from xdrain._io.zarr_store import to_zarr

@@ -15,6 +15,7 @@ from xdrain._calls import (
     plotting,
     routing,
     scheduling,
+    snapping,
     terrain,
     vectors,
 )
@@ -86,7 +87,7 @@ class Hydro(Generic[Raster]):
     hand = _in_kind(network.hand)
     flow_length = _in_kind(network.flow_length)
 
-    snap = _method(vectors.snap)
+    snap = _method(snapping.snap)
     stream_network = _method(vectors.stream_network)
     polygons = _method(vectors.polygons)
 

@@ -150,4 +150,4 @@ def _cover(plan: Plan, features: Features, values: Array, outlines: bool = False
     if "features" in plan.inputs:
         cover = partial(lakes.where_true, float(values))
         return plan.engine.map("cover", cover, read.mask(plan, "features"), dtype=np.float64)
-    return plan.drawn("rasterise", draw, shapes(features, values, plan.grid, outlines))
+    return plan.drawn("rasterise", draw, shapes(features, values, plan.grid, outlines), np.float64)

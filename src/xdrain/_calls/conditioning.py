@@ -6,33 +6,48 @@ from typing import Unpack
 from xdrain._algorithms.depressions.breach import Breach
 from xdrain._algorithms.depressions.epsilon import Steps, Tilt
 from xdrain._algorithms.depressions.fill import Depth, Fill
-from xdrain._algorithms.depressions.sea import MaskSea
+from xdrain._algorithms.depressions.sea_mask import MaskSea
+from xdrain._algorithms.depressions.voids import Voids
 from xdrain._algorithms.directions.flats import D8
 from xdrain._algorithms.tiles.decoding import Heights, as_integers
 from xdrain._calls.public import public
-from xdrain._calls.steps import directions_of, filled, keeps_storage
+from xdrain._calls.surfaces import (
+    SeaRule,
+    VoidRule,
+    check_waters,
+    directions_of,
+    keeps_storage,
+    open_seas,
+    surface_of,
+)
 from xdrain._geo import features
 from xdrain._geo.features import Points
 from xdrain._geo.grid import Raster
 from xdrain._xarray import read
-from xdrain._xarray.inputs import Other
 from xdrain._xarray.metadata import nodata, products, tags, units
 from xdrain._xarray.options import Keywords, check_number
 from xdrain._xarray.plan import Plan
 from xdrain._xarray.results import deliver, deliver_elevation
+from xdrain._xarray.sinks import Sinks, plan_with_sinks, sink_tags
 
 MAX_DISTANCE = 500
 
 
 @public
 def fill_depressions(
-    dem: Raster, epsilon: float = 0.0, sinks: Other = None, **options: Unpack[Keywords]
+    dem: Raster,
+    epsilon: float = 0.0,
+    sinks: Sinks = None,
+    *,
+    voids: VoidRule = "cross",
+    sea: SeaRule = "auto",
+    **options: Unpack[Keywords],
 ) -> Raster:
     """Raise every depression to the level at which it spills.
 
     The result is the lowest surface at or above the DEM on which every cell has an 8-connected
-    path, that never climbs, to the grid's edge, to nodata or to a sink. It has the DEM's dtype and
-    its form of nodata. In a Dataset it replaces the elevation.
+    path, that never climbs, to a sink, or to the grid's edge or nodata that reaches it. It has the
+    DEM's dtype and its form of nodata. In a Dataset it replaces the elevation.
 
     Parameters
     ----------
@@ -41,8 +56,10 @@ def fill_depressions(
     epsilon
         If above 0, every step along the D8 paths of the filled surface also falls by at least this
         much, in the heights' unit. The result is then float64, with NaN for nodata.
-    sinks
-        A boolean raster of cells that water may leave through, such as closed lakes.
+    sinks, voids
+        As for `route`.
+    sea
+        As for `route`: a sea keeps its height, and gets no gradient from ``epsilon``.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -55,20 +72,29 @@ def fill_depressions(
            [5, 5, 5]])
     """
     check_number("epsilon", epsilon, least=0)
-    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    check_waters(voids, sea)
+    plan = plan_with_sinks(dem, options, sinks)
     if not epsilon:
-        (elevation,) = filled(plan, ["elevation"], voids_drain=True)
-        return deliver_elevation(dem, plan, elevation, "filled", keeps_storage(plan))
-    (surface,) = filled(plan, ["surface"], voids_drain=True)
-    codes = directions_of(plan, surface, D8())
+        (elevation,) = surface_of(plan, Fill, ["elevation"], voids, sea=None)
+        return deliver_elevation(
+            dem, plan, elevation, "filled", keeps_storage(plan), **sink_tags(plan)
+        )
+    z, holes = surface_of(plan, Fill, ["surface", "voids"], voids, sea)
+    codes = directions_of(plan, z, D8(has_sea=sea is not None))
     steps = plan.engine.sweep(Steps(), codes=codes)
-    tilted = plan.engine.sweep(Tilt(float(epsilon)), codes=codes, z=surface, steps=steps)
-    return deliver_elevation(dem, plan, tilted, "filled")
+    tilted = plan.engine.sweep(Tilt(float(epsilon)), codes=codes, z=z, steps=steps, voids=holes)
+    return deliver_elevation(dem, plan, tilted, "filled", False, **sink_tags(plan))
 
 
 @public
 def breach_depressions(
-    dem: Raster, max_distance: int = 50, sinks: Other = None, **options: Unpack[Keywords]
+    dem: Raster,
+    max_distance: int = 50,
+    sinks: Sinks = None,
+    *,
+    voids: VoidRule = "cross",
+    sea: SeaRule = "auto",
+    **options: Unpack[Keywords],
 ) -> Raster:
     """Cut the cheapest channel out of each pit, and fill the depressions that are left.
 
@@ -81,8 +107,10 @@ def breach_depressions(
         Elevations, or a Dataset that has them.
     max_distance
         How many cells from its pit a channel may lead, up to 500.
-    sinks
-        A boolean raster of cells that water may leave through.
+    sinks, voids
+        As for `route`.
+    sea
+        As for `route`: no channel is cut through a sea, so it stays one.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -93,19 +121,22 @@ def breach_depressions(
     array([9, 2, 2, 1])
     """
     check_number("max_distance", max_distance, least=1, whole=True)
-    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    check_waters(voids, sea)
+    plan = plan_with_sinks(dem, options, sinks)
     reach = min(int(max_distance), max(plan.grid.shape))
     if reach > MAX_DISTANCE:
         raise ValueError(f"max_distance is in cells, and at most {MAX_DISTANCE}")
-    engine, z, mask = plan.engine, read.heights(plan), read.sinks(plan)
-    codes = engine.sweep(D8(), z=z, sinks=mask)
-    z = engine.local(Breach(reach), z=z, codes=codes, sinks=mask)
-    z = engine.sweep(Fill(Heights.trusted()), stored=z, sinks=mask)
+    engine, mask = plan.engine, read.sinks(plan)
+    z, holes = surface_of(plan, Voids, ["surface", "voids"], voids, sea)
+    codes = engine.sweep(D8(has_sea=sea is not None), z=z, sinks=mask)
+    z = engine.local(Breach(reach, sea is not None), z=z, codes=codes, sinks=mask, voids=holes)
+    fill = Fill(Heights.trusted(), voids_drain=voids == "drain")
+    z = engine.sweep(fill, stored=z, sinks=mask, seas=open_seas(plan))
     dtype = plan.main.dtype.newbyteorder("=")
     if as_stored := dtype.kind != "f" and keeps_storage(plan):
         marker = next(iter(nodata.storage_of(plan.main).markers), 0)
         z = engine.map("integers", partial(as_integers, dtype, marker), z, dtype=dtype)
-    return deliver_elevation(dem, plan, z, "breached", as_stored)
+    return deliver_elevation(dem, plan, z, "breached", as_stored, **sink_tags(plan))
 
 
 @public
@@ -114,6 +145,7 @@ def mask_sea(
 ) -> Raster:
     """Make nodata of the sea, so that rivers end at the coast. The result is floats.
 
+    A sea that is stored as 0 needs no masking: this is for bathymetry, and for other levels.
     The sea is the cells at or below ``level`` that connect, through such cells or nodata, to the
     grid's edge. Inland hollows remain land.
 
@@ -137,25 +169,27 @@ def mask_sea(
     """
     check_number("level", level)
     plan = Plan.of(dem, options, "elevation")
-    z, cells, seed_tags = read.heights(plan), None, {}
+    z, cells, sea_tags = read.heights(plan), None, tags.sea_level_tags(plan.main, level)
     if seeds is not None:
         cells = features.numbered_cells(features.cells_under(seeds, plan.grid, "seed"))
         # `route` must not take an inland sea for a void.
-        seed_tags = tags.sea_seed_tags(plan.main, features.coordinates(seeds, plan.grid, "seed"))
+        sea_tags |= tags.sea_seed_tags(plan.main, features.coordinates(seeds, plan.grid, "seed"))
     land = plan.engine.sweep(MaskSea(float(level)), z=z, seeds=cells)
-    return deliver_elevation(dem, plan, land, "masked", False, **seed_tags)
+    return deliver_elevation(dem, plan, land, "masked", False, **sea_tags)
 
 
 @public
-def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keywords]) -> Raster:
+def depression_depth(
+    dem: Raster, *, sinks: Sinks = None, voids: VoidRule = "cross", **options: Unpack[Keywords]
+) -> Raster:
     """Return how far `fill_depressions` raises each cell, as floats in the heights' unit.
 
     Parameters
     ----------
     dem
         Elevations that have not been filled, or a Dataset that has them.
-    sinks
-        A boolean raster of cells that water may leave through.
+    sinks, voids
+        As for `route`.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -165,15 +199,15 @@ def depression_depth(dem: Raster, *, sinks: Other = None, **options: Unpack[Keyw
     >>> float(dem.hydro.depression_depth()[1, 1])
     2.0
     """
-    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    check_waters(voids)
+    plan = plan_with_sinks(dem, options, sinks)
     steps = [step for step in tags.conditioning_of(plan.main) if step != "masked"]
     if steps[-1:] in (["filled"], ["breached"]):
         raise ValueError(
             "this surface is already filled, so every depth would be 0. Use the original DEM or, "
             f"if you changed the heights since, delete attrs[{tags.CONDITIONING!r}]"
         )
-    sweep = Depth(read.height_decoder(plan))
-    depth = plan.engine.sweep(sweep, stored=read.stored(plan), sinks=read.sinks(plan))
+    (depth,) = surface_of(plan, Depth, ["depth"], voids, sea=None)
     return deliver(
         dem, plan, depth, products.DEPTH, units=units.height_unit_name(*plan.inputs["main"])
     )

@@ -61,7 +61,7 @@ def as_flow_direction(
     if plan.inputs.dataset is not None and product is None:  # So no call takes them for heights.
         tagged = plan.inputs.dataset.assign({plan.main.name: tags.as_foreign_codes(plan.main)})
         plan = replace(plan, inputs=replace(plan.inputs, dataset=tagged))
-    routed = tags.direction_tags(plan.grid, routing)
+    routed = tags.direction_tags(plan.main, plan.grid, routing)
     return deliver(codes, plan, cells, products.DIRECTIONS, None, **routed)
 
 

@@ -8,13 +8,13 @@ import xarray as xr
 
 from xdrain._algorithms.flow.from_downstream import (
     Basins,
-    Hand,
     LengthDown,
     PointWatershed,
     StreamLinks,
     Watershed,
 )
 from xdrain._algorithms.flow.from_upstream import LongestPath, Shreve
+from xdrain._algorithms.flow.hand import Hand
 from xdrain._algorithms.flow.paths import quantum
 from xdrain._algorithms.flow.strahler import Strahler
 from xdrain._algorithms.tiles.box import Array
@@ -25,9 +25,11 @@ from xdrain._geo.grid import Raster
 from xdrain._xarray import read
 from xdrain._xarray.inputs import ABSENT, Other
 from xdrain._xarray.metadata import products, tags, units
-from xdrain._xarray.options import Keywords, check_choice
+from xdrain._xarray.options import Keywords, check_choice, check_number
 from xdrain._xarray.plan import Plan
 from xdrain._xarray.results import deliver
+
+_HIGHEST_SHORE_METRES = 50
 
 
 @public
@@ -160,11 +162,19 @@ def stream_order(
 
 @public
 def hand(
-    directions: Raster, elevation: Other = None, streams: Other = None, **options: Unpack[Keywords]
+    directions: Raster,
+    elevation: Other = None,
+    streams: Other = None,
+    *,
+    sea_level: float | None = None,
+    z_factor: float | None = None,
+    **options: Unpack[Keywords],
 ) -> Raster:
-    """Return each cell's height above the first stream cell on its path, or NaN if there is none.
+    """Return each cell's height above the first stream cell on its path, or above the sea.
 
-    A stream cell in a void has no height, so the next one down that has a height counts.
+    It is NaN where a path leaves the grid first, or reaches the sea from a last cell that is over
+    50 m high, which is the line that a DEM was clipped along. A stream cell in a void has no
+    height, so the next one down that has a height counts.
 
     Parameters
     ----------
@@ -175,6 +185,11 @@ def hand(
         Dataset's, unless streams or buildings were burned into them.
     streams
         A mask of stream cells. By default, the Dataset's.
+    sea_level
+        Says that nodata is sea at this level, however high its shore. By default the sea is the
+        one that routing found at 0, or that `mask_sea` made.
+    z_factor
+        As for `slope`. It matters only to the 50 m.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -192,7 +207,15 @@ def hand(
             "Pass the original DEM as elevation=, or this one if that is what you mean"
         )
     z, drainage = read.heights(plan, "elevation"), read.mask(plan, "streams")
-    cells = plan.engine.sweep(Hand(), codes=read.codes(plan), z=z, streams=drainage)
+    if z_factor is not None:
+        check_number("z_factor", z_factor, above=0)
+    if sea_level is None:
+        unit = z_factor or units.height_unit(*heights) or 1.0
+        scan = Hand(tags.sea_level_of(heights.array, plan.main), _HIGHEST_SHORE_METRES / unit)
+    else:
+        check_number("sea_level", sea_level)
+        scan = Hand(float(sea_level), math.inf, one_sea=True)
+    cells = plan.engine.sweep(scan, codes=read.codes(plan), z=z, streams=drainage)
     return deliver(directions, plan, cells, products.HAND, units=units.height_unit_name(*heights))
 
 

@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import xarray as xr
 
+from xdrain._algorithms.depressions.voids import Voids
+from xdrain._algorithms.depressions.with_sea import WithSea
+from xdrain._algorithms.directions.compass import is_sea
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.decoding import Heights
 from xdrain._calls.public import public
 from xdrain._extras import require
 from xdrain._geo import features
 from xdrain._geo.grid import Grid
+from xdrain._graph.layout import Cells
 from xdrain._plot.coarsening import Coarsen, assemble
 from xdrain._plot.drawing import draw, draw_orders
 from xdrain._xarray import read, variables
@@ -29,9 +35,9 @@ def plot(
 ) -> "Axes":
     """Draw a map that suits the raster, coarsening it tile by tile to the pixels of the axes.
 
-    Elevation lies over its hillshade, accumulation has a log scale, streams are drawn by order,
-    and labels have distinct colours. Of a Dataset it draws the elevation with any streams, or else
-    the last result.
+    Elevation lies over its hillshade, with the sea as water. Accumulation has a log scale, streams
+    are drawn by order, and labels have distinct colours. Of a Dataset it draws the elevation with
+    any streams, or else the last result.
 
     Parameters
     ----------
@@ -60,8 +66,12 @@ def plot(
         rules = [product.coarsening] * 4
     else:
         plan.require_one_slice()
-        layers = [read.values(plan, role) for role in plan.inputs.operands]
+        layers = [read.values(plan, role) for role in ("main", "rivers") if role in plan.inputs]
         rules = [product.coarsening, products.STREAMS.coarsening][: len(layers)]
+    sea = None
+    if _is_elevation(plan.main):
+        layers[0], sea = _with_sea(plan, layers[0])
+        layers, rules = [*layers, sea], [*rules, "mean"]
     stretch = _stretch(grid)
     if ax is None:
         tall = float(np.clip(stretch * grid.y.size / grid.x.size, 0.3, 1.4))
@@ -86,7 +96,7 @@ def plot(
     if product.scale == "rgba":
         show(np.dstack(images) / 255)
     else:
-        draw(ax, show, images[0], plan.main, stretch)
+        draw(ax, show, images[0], plan.main, stretch, None if sea is None else images[-1] > 0.5)
     if "rivers" in plan.inputs:
         by_order = tags.product_of(plan.inputs["rivers"].array) is products.ORDER
         draw_orders(ax, show, images[1], legend=by_order)
@@ -106,7 +116,39 @@ def _plan(data: xr.DataArray | xr.Dataset, options: Reading) -> Plan:
         last = variables.candidates(dataset, "any")[-1:]
         return Plan.of(data, {**options, "variable": next(iter(last), None)}, "any")
     names = variables.candidates(dataset, "stream_order", "streams")
-    return Plan.of(data, options, "elevation", rivers=dataset[names[-1]] if names else ABSENT)
+    routed = variables.candidates(dataset, "flow_direction")
+    routed = [name for name in routed if tags.method_of(dataset[name]) != "mfd"]
+    return Plan.of(
+        data,
+        options,
+        "elevation",
+        rivers=dataset[names[-1]] if names else ABSENT,
+        directions=dataset[routed[0]] if routed else ABSENT,
+    )
+
+
+def _is_elevation(array: xr.DataArray) -> bool:
+    """Others are drawn as relief too, but the 0s of a difference of heights are no sea."""
+    product = tags.product_of(array)
+    if product is None:
+        return variables.looks_like_elevation(array)
+    return product is products.ELEVATION and tags.is_as_made(array)
+
+
+def _with_sea(plan: Plan, z: Cells) -> tuple[Cells, Cells]:
+    """Return the heights, and 1 at sea: as the Dataset's directions have it, or as it is found."""
+    directions = read.values(plan, "directions") if "directions" in plan.inputs else None
+    if directions is None:  # The heights are taken from the sweep, so that they are read once.
+        search = WithSea(Voids(Heights.trusted(), voids_drain=True))
+        (z,) = plan.engine.sweep_outputs(search, ["surface"], stored=z)
+    at_sea = partial(_at_sea, bool(tags.sea_levels_of(plan.main)))
+    inputs = [z] if directions is None else [z, directions]
+    return z, plan.engine.map("sea", at_sea, *inputs, dtype=np.float32)
+
+
+def _at_sea(masked: bool, box: Box, z: Array, directions: Array | None = None) -> Array:
+    level = is_sea(z) if directions is None else np.isnan(directions) & (z == 0)
+    return (level | (masked & np.isnan(z))).astype(np.float32)
 
 
 def _stretch(grid: Grid) -> float:

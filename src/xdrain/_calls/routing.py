@@ -1,5 +1,6 @@
 """Find where water goes, and how much of it."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack
@@ -7,6 +8,8 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import xarray as xr
 
+from xdrain._algorithms.depressions.fill import Fill
+from xdrain._algorithms.depressions.voids import Voids
 from xdrain._algorithms.directions.divergent import DInfinity, Multiple
 from xdrain._algorithms.directions.flats import D8, FlatDrainage
 from xdrain._algorithms.flow.exact_sums import WeightedSum
@@ -15,13 +18,22 @@ from xdrain._algorithms.terrain.stencils import Stencil, wetness
 from xdrain._algorithms.tiles.decoding import Storage, at_least
 from xdrain._algorithms.tiles.reductions import Extremes
 from xdrain._calls.public import public
-from xdrain._calls.steps import (
+from xdrain._calls.surfaces import (
+    SeaRule,
+    VoidRule,
+    check_waters,
     directions_of,
-    filled,
     keeps_storage,
+    surface_of,
+)
+from xdrain._calls.thresholds import Threshold
+from xdrain._calls.totals import (
+    areas_along,
+    as_areas,
+    equal_area,
     spread,
     upstream_areas,
-    z_factor_of,
+    upstream_counts,
 )
 from xdrain._geo.grid import Raster
 from xdrain._graph.layout import Cells
@@ -32,14 +44,17 @@ from xdrain._xarray.metadata.describing import describe, describe_elevation
 from xdrain._xarray.options import Keywords, Reading, check_choice, check_number
 from xdrain._xarray.plan import Plan
 from xdrain._xarray.results import deliver, deliver_dataset
+from xdrain._xarray.sinks import Sinks, plan_with_sinks, sink_tags
 
 
 @public
 def route(
     dem: Raster,
-    threshold: float | None = None,
-    sinks: Other = None,
-    voids: Literal["cross", "drain"] = "cross",
+    threshold: float | str | None = None,
+    sinks: Sinks = None,
+    voids: VoidRule = "cross",
+    *,
+    sea: SeaRule = "auto",
     **options: Unpack[Reading],
 ) -> xr.Dataset:
     """Fill a DEM, find its D8 directions, and accumulate them.
@@ -49,13 +64,19 @@ def route(
     dem
         Elevations, or a Dataset that has them.
     threshold
-        How many cells must drain through a cell to make it a stream.
+        What must drain through a cell to make it a stream: a number of cells, or an area such as
+        "1 km2", "50 ha" or "900 m2".
     sinks
-        A boolean raster of cells that water may leave through, such as closed lakes.
+        Where water leaves the surface, such as closed lakes: a mask, (x, y) pairs in the raster's
+        CRS, or a GeoDataFrame of points or polygons in any. By default, those that the DEM was
+        conditioned with, or the Dataset's. False is none.
     voids
         A void is nodata that does not reach the grid's edge, such as a radar gap. With "cross" it
-        is filled, directed and counted like a pit, though its ``elevation`` stays nodata. With
-        "drain", rivers end in it, as they do with the three separate calls.
+        stands at the height of its lowest neighbour, and is directed and counted, though its
+        ``elevation`` stays nodata. With "drain", rivers end in it, as in other tools.
+    sea
+        With "auto", rivers end at a wide level body at 0 that reaches the grid's edge. It keeps its
+        height, and has no direction. With None, it is land.
     **options
         ``variable``, and those of `set_options`.
 
@@ -72,38 +93,53 @@ def route(
     >>> list(net)
     ['elevation', 'flow_direction', 'flow_accumulation', 'streams']
     """
-    check_choice("voids", voids, ("cross", "drain"))
-    if threshold is not None:
-        check_number("threshold", threshold, above=0)
-    plan = Plan.of(dem, options, "elevation", sinks=sinks)
+    check_waters(voids, sea)
+    least = None if threshold is None else Threshold.of(threshold, above=0)
+    plan = plan_with_sinks(dem, options, sinks)
     if plan.name is not None:
         raise ValueError("route gives several variables, so it takes no name=: rename them after")
     plan.cell_sizes(shape_only=True)  # A grid without distances is refused before any work.
-    heights, surface = filled(plan, ["elevation", "surface"], voids_drain=voids == "drain")
-    codes = directions_of(plan, surface, D8())
+    if least is not None and least.is_area:
+        least = _in_cells(least, equal_area(plan))
+    heights, surface = surface_of(plan, Fill, ["elevation", "surface"], voids, sea)
+    codes = directions_of(plan, surface, D8(has_sea=sea is not None))
     del surface  # In memory, it is as large as the DEM.
     counts = plan.engine.sweep(Count(), codes=codes)
 
-    routed = tags.direction_tags(plan.grid, "d8")
+    routed = tags.direction_tags(plan.main, plan.grid, "d8")
     results = [
-        describe_elevation(plan.array(heights), plan.main, "filled", keeps_storage(plan)),
+        describe_elevation(
+            plan.array(heights), plan.main, "filled", keeps_storage(plan), **sink_tags(plan)
+        ),
         describe(plan.array(codes), products.DIRECTIONS, [products.ELEVATION.name], **routed),
         describe(plan.array(counts), products.ACCUMULATION, [products.DIRECTIONS.name]),
     ]
-    if threshold is not None:
-        cells = _streams(plan, counts, Storage(), threshold)
+    if least is not None:
+        totals = areas_along(plan, codes) if least.is_area else counts
+        cells = _streams(plan, totals, Storage(), least.value)
         results.append(describe(plan.array(cells), products.STREAMS, [products.ACCUMULATION.name]))
     return deliver_dataset(plan, results, replacing=plan.main.name)
+
+
+def _in_cells(least: Threshold, cell_area: float | None) -> Threshold:
+    """Turn an area into the least count whose `upstream_area` reaches it, if cells are equal."""
+    if cell_area is None:
+        return least
+    near = math.floor(least.value / cell_area)  # The quotient may round either way.
+    count = next(n for n in (near - 1, near, near + 1, near + 2) if n * cell_area >= least.value)
+    return Threshold(count, is_area=False)
 
 
 @public
 def flow_direction(
     dem: Raster,
     method: Literal["d8", "rho8", "dinf", "mfd"] = "d8",
-    sinks: Other = None,
+    sinks: Sinks = None,
     seed: int = 0,
     *,
     exponent: float = 1.0,
+    voids: VoidRule = "cross",
+    sea: SeaRule = "auto",
     **options: Unpack[Keywords],
 ) -> Raster:
     """Point each cell at its steepest lower neighbour, and drain flats without changing heights.
@@ -121,11 +157,13 @@ def flow_direction(
         out. "mfd" gives float32 shares along a new first dimension ``neighbour``, counter-clockwise
         from east. Both have NaN for nodata, and take D8's way across flats.
     sinks
-        A boolean raster of cells that water may leave through. They get code 0.
+        As for `route`. They get code 0.
     seed
         For "rho8". A draw depends on the seed and the cell's place alone.
     exponent
         For "mfd": the power of the slope in each share. Higher ones concentrate the flow.
+    voids, sea
+        As for `route`. The sea is nodata in the result.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -139,16 +177,22 @@ def flow_direction(
     check_number("exponent", exponent, above=0)
     if exponent != 1 and method != "mfd":
         raise ValueError(f'exponent belongs to method="mfd", not {method!r}')
+    check_waters(voids, sea)
+    has_sea = sea is not None
     methods: dict[str, FlatDrainage[Any]] = {
-        "d8": D8(),
-        "rho8": D8(int(seed)),
-        "dinf": DInfinity(),
-        "mfd": Multiple(float(exponent)),
+        "d8": D8(has_sea=has_sea),
+        "rho8": D8(int(seed), has_sea=has_sea),
+        "dinf": DInfinity(has_sea=has_sea),
+        "mfd": Multiple(float(exponent), has_sea=has_sea),
     }
-    plan = Plan.of(dem, options, "elevation", sinks=sinks)
-    cells = directions_of(plan, read.heights(plan), methods[method])
+    plan = plan_with_sinks(dem, options, sinks)
+    if voids == "cross" or has_sea:
+        (z,) = surface_of(plan, Voids, ["surface"], voids, sea)
+    else:
+        z = read.heights(plan)
+    cells = directions_of(plan, z, methods[method])
     channels = tags.NEIGHBOUR if method == "mfd" else None
-    routed = tags.direction_tags(plan.grid, method)
+    routed = tags.direction_tags(plan.main, plan.grid, method)
     return deliver(dem, plan, cells, products.DIRECTIONS, channels, **routed)
 
 
@@ -183,10 +227,10 @@ def flow_accumulation(
     plan = Plan.of(
         directions, options, "flow_direction", weights=ABSENT if weights is None else weights
     )
+    if weights is None:
+        return deliver(directions, plan, upstream_counts(plan), products.ACCUMULATION)
     if read.routing(plan) in tags.DIVERGENT:
         cells = spread(plan, skipna=bool(skipna))
-    elif weights is None:
-        cells = plan.engine.sweep(Count(), codes=read.codes(plan))
     else:
         values = read.values(plan, "weights")
         cells = plan.engine.sweep(
@@ -195,8 +239,6 @@ def flow_accumulation(
             weights=values,
             extremes=plan.engine.reduce(Extremes(), values=values),
         )
-    if weights is None:
-        return deliver(directions, plan, cells, products.ACCUMULATION)
     unit = units.units_of(plan.inputs["weights"].array)
     return deliver(directions, plan, cells, products.WEIGHTED, units=unit)
 
@@ -257,7 +299,7 @@ def twi(
     check_number("min_slope", min_slope, above=0)
     plan = Plan.of(directions, options, "flow_direction", elevation=elevation)
     z = read.heights(plan, "elevation")
-    stencil = Stencil("slope", z_factor=z_factor_of(plan, z_factor, "elevation"))
+    stencil = Stencil("slope", z_factor=read.z_factor(plan, z_factor, "elevation"))
     slopes = plan.engine.local(stencil, z=z, sizes=plan.cell_sizes(stencil.halo))
     inputs = upstream_areas(plan), slopes, plan.cell_sizes()
     index = plan.engine.map("twi", partial(wetness, float(min_slope)), *inputs, dtype=np.float32)
@@ -265,7 +307,7 @@ def twi(
 
 
 @public
-def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords]) -> Raster:
+def streams(accumulation: Raster, threshold: float | str, **options: Unpack[Keywords]) -> Raster:
     """Mark with 1 the cells whose accumulation reaches a threshold, and all others with 0.
 
     Parameters
@@ -273,7 +315,8 @@ def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords])
     accumulation
         An accumulation or an upstream area, or a Dataset that has one.
     threshold
-        The least value of a stream, in the array's own unit.
+        The least value of a stream, in the array's own unit, or an area such as "1 km2". Counts
+        give an area if their cells are equal, or if their Dataset has the directions.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -282,15 +325,26 @@ def streams(accumulation: Raster, threshold: float, **options: Unpack[Keywords])
     >>> xr.DataArray([[1, 2, 3]], dims=("y", "x")).hydro.streams(2).values
     array([[0, 1, 1]], dtype=uint8)
     """
-    check_number("threshold", threshold)
-    plan = Plan.of(
-        accumulation, options, "flow_accumulation", "upstream_area", "weighted_accumulation"
-    )
+    least = Threshold.of(threshold)
+    roles = ["flow_accumulation", "upstream_area", "weighted_accumulation"]
+    plan = Plan.of(accumulation, options, *(["upstream_area"] if least.is_area else []), *roles)
     read.require_accumulation(plan)
+    if least.is_area:
+        if tags.product_of(plan.main) is None and units.units_of(plan.main) not in (
+            "m2",
+            "m^2",
+            "m²",
+        ):
+            raise ValueError(
+                "the threshold is an area, and this array does not say that it holds areas or "
+                'counts. Give a number in its own unit or, if that is so, the units "m2"'
+            )
+        cells = _streams(plan, as_areas(plan, "the threshold"), Storage(), least.value)
+        return deliver(accumulation, plan, cells, products.STREAMS)
     storage: Storage = nodata.storage_of(plan.main)
     if tags.is_accumulation(plan.main):  # A cell counts itself, so 0 is where there is none.
         storage = replace(storage, markers=(*storage.markers, plan.main.dtype.type(0)))
-    cells = _streams(plan, read.stored(plan), storage, threshold)
+    cells = _streams(plan, read.stored(plan), storage, least.value)
     return deliver(accumulation, plan, cells, products.STREAMS)
 
 

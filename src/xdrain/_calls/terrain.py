@@ -11,7 +11,6 @@ from xdrain._algorithms.terrain import stencils
 from xdrain._algorithms.terrain.stencils import Stencil
 from xdrain._algorithms.tiles.reductions import Extremes
 from xdrain._calls.public import public
-from xdrain._calls.steps import z_factor_of
 from xdrain._geo.grid import Raster
 from xdrain._graph.layout import Cells
 from xdrain._plot.palettes import Colours, ramp_of
@@ -35,7 +34,7 @@ def _sloping(
 ) -> Raster:
     """Return a measure that sets heights against distances."""
     plan = Plan.of(dem, options, "elevation")
-    cells = _measured(plan, replace(stencil, z_factor=z_factor_of(plan, z_factor)))
+    cells = _measured(plan, replace(stencil, z_factor=read.z_factor(plan, z_factor)))
     return deliver(dem, plan, cells, product)
 
 
@@ -162,7 +161,7 @@ def curvature(
     2.0
     """
     plan = Plan.of(dem, options, "elevation")
-    factor = z_factor_of(plan, z_factor)
+    factor = read.z_factor(plan, z_factor)
     arguments = *_choice("kind", kind, ("profile", "plan", "total")), 1 / factor
     cells = _measured(plan, Stencil("curvature", arguments=arguments, z_factor=factor))
     return deliver(dem, plan, cells, products.CURVATURE, long_name=f"{kind} curvature")

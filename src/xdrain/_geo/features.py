@@ -13,7 +13,7 @@ from xdrain._geo.grid import Grid
 from xdrain._graph.layout import PerTile
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
+    from geopandas import GeoDataFrame, GeoSeries
 
 Points: TypeAlias = "Sequence[Sequence[float]] | Sequence[float] | GeoDataFrame"
 
@@ -137,6 +137,13 @@ def column(features: "GeoDataFrame", name: str) -> Array:
         raise ValueError(f"the column {name!r} must hold numbers: {error}") from None
 
 
+def with_inner_points(geometries: "GeoSeries") -> "GeoSeries":
+    """Add a point inside each polygon, so that even the smallest covers a cell."""
+    polygons = geometries[geometries.geom_type == "Polygon"]
+    both = [*geometries, *polygons.representative_point()]
+    return require("geopandas").GeoSeries(both, crs=geometries.crs)
+
+
 def shapes(features: "GeoDataFrame", values: Array, grid: Grid, outlines: bool) -> PerTile[Shapes]:
     """Give each tile the `Shapes` that touch it, in rising order of their values."""
     shapely = require("shapely")
@@ -156,8 +163,7 @@ def shapes(features: "GeoDataFrame", values: Array, grid: Grid, outlines: bool) 
     tree = shapely.STRtree(parts)
     if not tree.query(shapely.box(0, 0, grid.x.size, grid.y.size), "intersects").size:
         raise ValueError(
-            f"none of the {len(features)} features lies on the grid, which has {extent(grid)}. "
-            "Check their CRS"
+            f"none of the features lies on the grid, which has {extent(grid)}. Check their CRS"
         )
     filled = shapely.get_dimensions(parts) == 2
     segments, starts = _segments(parts, filled)

@@ -1,7 +1,7 @@
 """Places and sizes on the ground."""
 
 from functools import lru_cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyproj
@@ -9,6 +9,9 @@ import pyproj
 from xdrain._algorithms.tiles.box import Array, CellSizes
 
 Numbers = TypeVar("Numbers", float, Array)
+
+#: Long enough for the precision of inverse projections, and short against the globe.
+_PROBE_METRES = 1000.0
 
 
 @lru_cache(maxsize=32)
@@ -24,9 +27,65 @@ def same_place(anchor: tuple[float, ...], crs: pyproj.CRS) -> bool:
     return bool(np.allclose(found, anchor[2:], rtol=0, atol=1e-6, equal_nan=True))
 
 
-def is_mercator(crs: pyproj.CRS) -> bool:
-    method = crs.coordinate_operation.method_name if crs.coordinate_operation else ""
-    return method.startswith(("Mercator", "Popular Visualisation"))
+class Unit(NamedTuple):
+    name: str
+    metres: float
+
+
+@lru_cache(maxsize=32)
+def vertical_unit(text: str) -> Unit | None:
+    axes = (axis for axis in pyproj.CRS(text).axis_info if axis.direction in ("up", "down"))
+    return next((Unit(axis.unit_name, axis.unit_conversion_factor) for axis in axes), None)
+
+
+@lru_cache(maxsize=32)
+def is_cylindrical(text: str) -> bool:
+    """Tell whether a projection's columns are evenly spaced meridians, and its rows parallels."""
+    crs = pyproj.CRS(text)
+    if not crs.is_projected:
+        return False
+    to_map = pyproj.Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True)
+    for start in (0, 120):  # The map's own edge cuts at most one of these.
+        x, y = to_map.transform(*np.meshgrid(start + np.array([0.0, 5, 10]), [-50.0, 10, 60]))
+        if np.isfinite([x, y]).all():
+            crooked = np.ptp(x, axis=0), np.ptp(y, axis=1), np.diff(x, 2).ravel()
+            if np.abs(crooked).max() < 1e-9 * np.ptp(x):
+                return True
+    return False
+
+
+def radians_at(crs: pyproj.CRS, x: Array, y: Array) -> tuple[Array, Array]:
+    """Return the longitudes and latitudes of projected points. Off the globe they are infinite."""
+    assert crs.geodetic_crs is not None
+    radians = crs.geodetic_crs.axis_info[0].unit_conversion_factor
+    longitudes, latitudes = lonlat(crs, x, y)
+    return longitudes * radians, latitudes * radians
+
+
+class Distortion(NamedTuple):
+    """The most by which a map's lengths, and its areas, differ from the ground's, as shares."""
+
+    length: float
+    area: float
+
+    @classmethod
+    def at(cls, crs: pyproj.CRS, x: Array, y: Array) -> "Distortion":
+        """Measure a small right triangle at each of these points that lies on the globe."""
+        geod, step = crs.get_geod(), _PROBE_METRES / crs.axis_info[0].unit_conversion_factor
+        assert geod is not None
+        corners = [radians_at(crs, x + east, y + north) for east, north in np.eye(3, 2) * step]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            xx, yy, diagonal = (
+                (geod.inv(*corners[a], *corners[b], radians=True)[2] / _PROBE_METRES) ** 2
+                for a, b in ((2, 0), (2, 1), (0, 1))
+            )
+            # The squares of the axes of Tissot's ellipse, from the ground's metric on the map.
+            xy = (xx + yy - diagonal) / 2
+            mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+            scales = 1 / np.sqrt([mean + spread, mean - spread])
+        scales = scales[:, np.isfinite(scales).all(axis=0)]
+        errors = np.abs(scales - 1), np.abs(scales.prod(axis=0) - 1)
+        return cls(*(float(error.max(initial=0)) for error in errors))
 
 
 def lonlat(crs: pyproj.CRS, x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:

@@ -14,19 +14,30 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from xdrain._algorithms.tiles.box import CellSizes
+from xdrain._algorithms.tiles.box import Array, CellSizes
 from xdrain._geo.axes import NAMES, Axis, spatial_dims
 from xdrain._geo.geodesy import (
+    Distortion,
+    Unit,
     horizontal_crs,
-    is_mercator,
+    is_cylindrical,
     lonlat,
     on_ellipsoid,
+    radians_at,
     same_place,
+    vertical_unit,
 )
 from xdrain._graph.layout import Cells
 
 Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
 """A DataArray gives a DataArray, and a Dataset gives a Dataset."""
+
+#: Sizes are taken from a map whose scale is off by no more than this.
+_MOST_DISTORTION = 0.1
+#: Equal-area projections that are defined on a sphere come as near as this on the ellipsoid.
+_EQUAL_AREA = 0.01
+#: Distortion is measured at this many points along each side of a grid.
+_PROBES = 17
 
 
 def grid_mapping(data: xr.DataArray) -> Hashable | None:
@@ -63,6 +74,8 @@ class Grid:
     curved: bool
     #: Whether the array came from a file that has a CRS, and was parted from it.
     lost_crs: bool
+    #: That of the CRS's heights, if it has any.
+    vertical_unit: Unit | None
 
     @classmethod
     def of(cls, data: xr.DataArray) -> "Grid":
@@ -92,7 +105,8 @@ class Grid:
             for name, coord in data.coords.items()
         )
         lost = crs is None and mapping is None and "grid_mapping" in data.attrs
-        return cls(y, x, crs, stored, curved, lost)
+        vertical = vertical_unit(declared.to_wkt()) if declared else None
+        return cls(y, x, crs, stored, curved, lost, vertical)
 
     @property
     def dims(self) -> tuple[Hashable, Hashable]:
@@ -172,12 +186,45 @@ class Grid:
 
     @cached_property
     def cell_sizes(self) -> CellSizes:
+        """Return each row's sizes on the ground, for calls that give metres or slopes."""
+        sizes = self._in_known_unit()
+        if self._distortion.length > _MOST_DISTORTION:
+            raise self._distorted()
+        return sizes
+
+    @cached_property
+    def cell_areas(self) -> Array:
+        """Return each row's area on the ground, which an equal-area map has however it is bent."""
+        areas = self._in_known_unit().area
+        if self._distortion.length > _MOST_DISTORTION and self._distortion.area > _EQUAL_AREA:
+            raise self._distorted()
+        return areas
+
+    def _in_known_unit(self) -> CellSizes:
         if self.lost_crs:
             raise ValueError(
                 "this call needs distances, and the array was opened without its CRS. Call .hydro "
                 'on the Dataset, open it with decode_coords="all", or use rio.write_crs'
             )
         return self.proportions
+
+    @cached_property
+    def _distortion(self) -> Distortion:
+        crs = self.crs
+        if crs is None or not crs.is_projected or is_cylindrical(crs.srs):
+            return Distortion(0, 0)
+        cols, rows = np.meshgrid(*(np.linspace(0.5, n - 0.5, _PROBES) for n in self.shape[::-1]))
+        transform = self.transform
+        x, y = transform.c + transform.a * cols, transform.f + transform.e * rows
+        return Distortion.at(crs, x.ravel(), y.ravel())
+
+    def _distorted(self) -> ValueError:
+        assert self.crs is not None
+        return ValueError(
+            f"this call needs sizes on the ground, and on this grid the scale of {self.crs.name} "
+            f"is off by up to {self._distortion.length:.0%}. Reproject the DEM to a CRS that suits "
+            "its place, such as rio.estimate_utm_crs() or EPSG:4326"
+        )
 
     @cached_property
     def proportions(self) -> CellSizes:
@@ -189,7 +236,7 @@ class Grid:
                 "the coordinates look like degrees, and there is no CRS to say so. Give one, "
                 'for example with dem.rio.write_crs("EPSG:4326")'
             )
-        if crs is None or not (crs.is_geographic or is_mercator(crs)):
+        if crs is None or not (crs.is_geographic or is_cylindrical(crs.srs)):
             width, height = np.full(rows.size, dx * self.unit), np.full(rows.size, dy * self.unit)
             return CellSizes(width, height, width * height)
         dx, dy = self.transform.a, -self.transform.e
@@ -203,9 +250,19 @@ class Grid:
                 )
             edges = np.clip(northing * radians, -np.pi / 2, np.pi / 2)
             return on_ellipsoid(crs, edges, dx * radians, np.full(rows.size, dy * radians))
-        edges = np.radians(lonlat(crs, np.zeros_like(northing), northing)[1])
-        west, east = lonlat(crs, np.array([0, dx]), np.zeros(2))[0]
-        return on_ellipsoid(crs, edges, np.radians((east - west) % 360), edges[0] - edges[2])
+        edges = radians_at(crs, np.full_like(northing, self.transform.c), northing)[1]
+        edges = np.clip(np.where(np.isfinite(edges), edges, northing), -np.pi / 2, np.pi / 2)
+        # From a span that is wide enough to be precise, and is less than half the globe.
+        span = 1e5 / crs.axis_info[0].unit_conversion_factor
+        west, east = radians_at(crs, np.array([0, span]), np.full(2, northing[1, rows.size // 2]))[
+            0
+        ]
+        across = (east - west) % (2 * np.pi) * dx / span
+        sizes = on_ellipsoid(crs, edges, across, edges[0] - edges[2])
+        on_map = dx * dy * crs.axis_info[0].unit_conversion_factor ** 2
+        if np.allclose(sizes.area, on_map, rtol=1e-6, atol=0):  # Equal but for rounding.
+            return sizes._replace(area=np.full(rows.size, on_map))
+        return sizes
 
     def _looks_like_degrees(self) -> bool:
         x, y = self.x.centres, self.y.centres

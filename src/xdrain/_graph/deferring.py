@@ -38,6 +38,8 @@ from xdrain._graph.layers import (
 from xdrain._graph.layout import Index
 from xdrain._graph.scratch import HANDLE_BYTES
 
+_SIGNAL = "tile_ready"
+
 
 class DeferredTile:
     """A tile that can be made at once, from values that are small."""
@@ -118,8 +120,6 @@ class _Together(Layer):  # type: ignore[misc]
     def _tasks(self, wanted: Mapping[str, Collection[Index]], together: bool) -> Tasks:
         tasks: Tasks = {}
         inliners = {name: Inliner(self._members[name].array, tasks) for name in wanted}
-        signals: dict[frozenset[Key], Key] = {}
-        ready = f"ready-{tokenize(list(wanted))}"
 
         def gates_of(name: str, index: Index) -> list[Key]:
             own = inliners[name].waits_for(index)
@@ -132,8 +132,9 @@ class _Together(Layer):  # type: ignore[misc]
             if needed == set(own):
                 return own
             # Through a signal, so that a worker need not fetch the others' parked tiles.
-            signal = signals.setdefault(frozenset(needed), (ready, len(signals)))
-            tasks[signal] = Task(signal, _signal, *map(TaskRef, sorted(needed, key=str)))
+            keys = sorted(needed, key=str)
+            signal = (_SIGNAL, int(tokenize(keys)[:15], 16))  # Equal only if it waits for the same.
+            tasks[signal] = Task(signal, _signal, *map(TaskRef, keys))
             return [signal]
 
         for name, indices in wanted.items():
@@ -158,8 +159,16 @@ class _Together(Layer):  # type: ignore[misc]
         for name, indices in self._indices().items():
             if needed := {index: None for index in indices if (name, *index) in keys}:
                 wanted[name] = needed
-        layer = MaterializedLayer(self._tasks(wanted, together=True), self.annotations)
-        return layer.cull(keys, all_hlg_keys)
+        # dask's own cull would look dependencies up in ``all_hlg_keys``, which lacks these tasks.
+        tasks = self._tasks(wanted, together=True)
+        needs: dict[Key, set[Key]] = {}
+        stack = [key for key in tasks if key in keys]
+        while stack:
+            key = stack.pop()
+            if key in tasks and key not in needs:
+                needs[key] = set(getattr(tasks[key], "dependencies", ()))  # A future has none.
+                stack.extend(needs[key])
+        return MaterializedLayer({key: tasks[key] for key in needs}, self.annotations), needs
 
     @cached_property
     def _uncut(self) -> Tasks:

@@ -21,6 +21,7 @@ from xdrain._io.credentials import StorageOptions, is_remote, shown, storage_set
 from xdrain._io.fingerprint import record, version_of
 from xdrain._io.mosaic import mosaic, read_box
 from xdrain._io.readers import open_source
+from xdrain._xarray.metadata import tags
 from xdrain._xarray.metadata.describing import describe_opened
 from xdrain._xarray.options import set_options
 
@@ -98,6 +99,9 @@ def open_dem(
     markers = [marker for source in sources for marker in source.markers]
     packed = any(source.packed for source in sources)
     dem = frame.copy(deep=False, data=cells)
+    if tags.KEPT_SINKS in dem.coords:
+        sinks = dem.coords.variables[tags.KEPT_SINKS].chunk(dem.variable.chunksizes)
+        dem = dem.assign_coords({tags.KEPT_SINKS: sinks})
     dem = describe_opened(dem, first.frame, markers, packed, tuple(map(shown, files)))
     record(dem, "open_dem", identity)
     return dem

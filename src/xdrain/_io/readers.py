@@ -203,6 +203,8 @@ def _from_xarray(
         array = variables.find(dataset, *roles)
     else:
         array = variables.select(dataset, variable)
+    if tags.has_sinks(array) and "sinks" in dataset.data_vars:
+        array = array.assign_coords({tags.KEPT_SINKS: dataset.variables["sinks"]})
     grid = Grid.of(array)
     if others := {d: n for d, n in array.sizes.items() if d not in grid.dims and n > 1}:
         raise ValueError(

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rasterio.crs import CRS
 
 _TABLES = (".csv", ".tsv", ".txt")
+_VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml", ".shp.zip", ".gdb")
 #: How many lines of titles and notes may stand above the names of the columns.
 _PREAMBLE = 200
 #: Names of the columns of coordinates, and whether they are WGS 84 or in the raster's CRS.
@@ -22,6 +23,14 @@ _COLUMNS = (
     (("x", "easting"), ("y", "northing"), False),
     (("lon", "long", "lng", "longitude"), ("lat", "latitude"), True),
 )
+
+
+def is_vector_file(path: str) -> bool:
+    return path.lower().endswith(_TABLES + _VECTORS)
+
+
+def names_an_axis(column: object) -> bool:
+    return any(str(column).lower() in across + along for across, along, _ in _COLUMNS)
 
 
 def read_features(path: str) -> "GeoDataFrame":

@@ -22,12 +22,15 @@ if TYPE_CHECKING:
 Show: TypeAlias = Callable[[Array], object]
 
 _WATER = ("#6aaed6", "#1f6fb5", "#08285e")
+_SEA = "#cfe3f2"
 #: The hillshade of level ground.
 _LEVEL_SHADE = 181
 
 
-def draw(ax: "Axes", show: Show, image: Array, array: xr.DataArray, stretch: float) -> None:
-    """Draw the pixels of an array as suits its product, with a key."""
+def draw(
+    ax: "Axes", show: Show, image: Array, array: xr.DataArray, stretch: float, sea: Array | None
+) -> None:
+    """Draw the pixels of an array as suits its product, with a key, and any ``sea`` as water."""
     product = tags.drawn_as(array)
     colors = require("matplotlib.colors")
     if product.scale == "order":
@@ -41,7 +44,7 @@ def draw(ax: "Axes", show: Show, image: Array, array: xr.DataArray, stretch: flo
         image, units = _bearings(image, array), "degrees from north"
     if product is products.ACCUMULATION:  # A cell counts itself, so 0 is where there is none.
         image = np.where(image == 0, np.nan, image)
-    valid = image[image == image]
+    valid = image[(image == image) if sea is None else (image == image) & ~sea]
     if scale == "log" and not (valid.size and valid.min() >= 0 and valid.max() > 0):
         scale = "linear"
     low, high = np.percentile(valid, [0.5, 99.5]) if valid.size else (0, 1)
@@ -60,6 +63,8 @@ def draw(ax: "Axes", show: Show, image: Array, array: xr.DataArray, stretch: flo
     pixels = key.to_rgba(np.ma.masked_invalid(image))
     if scale == "relief":
         pixels[..., :3] = np.clip(pixels[..., :3] * _shade(image, stretch)[..., None], 0, 1)
+    if sea is not None:
+        pixels[sea] = colors.to_rgba(_SEA)
     show(pixels)
     bar = ax.figure.colorbar(key, ax=ax, shrink=0.7, aspect=30)
     bar.set_label("" if units in (None, "1") else str(units), parse_math=False)

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import psutil
 import xarray as xr
+from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import MAX_TILE_CELLS, Array, Box, CellSizes
 from xdrain._geo.grid import Grid
@@ -21,6 +22,7 @@ from xdrain._graph.scratch import Cache
 from xdrain._graph.tiling import Chunks, choose_tiles
 from xdrain._xarray.inputs import Inputs, Operand
 from xdrain._xarray.lineage import files_of_unchunked
+from xdrain._xarray.metadata import tags
 from xdrain._xarray.metadata.describing import inherit_place
 from xdrain._xarray.options import Settings, set_options
 
@@ -136,7 +138,7 @@ class Plan:
         return da.broadcast_to(cells, shape, (*[1] * len(self.leading), *self.tiles))
 
     def cell_sizes(self, halo: int = 0, shape_only: bool = False) -> PerTile[CellSizes]:
-        """With ``shape_only``, a grid is accepted even if the unit of its sizes is unknown."""
+        """With ``shape_only``, a grid is accepted even if its sizes are not those on the ground."""
         sizes = self.grid.proportions if shape_only else self.grid.cell_sizes
         by_row: dict[tuple[int, int], CellSizes] = {}
 
@@ -146,23 +148,29 @@ class Plan:
         return PerTile(shared_along_row, sizes, halo)
 
     def drawn(
-        self, label: str, function: Callable[[Box, Value], Array], source: PerTile[Value]
+        self,
+        label: str,
+        function: Callable[[Box, Value], Array],
+        source: PerTile[Value],
+        dtype: DTypeLike,
     ) -> Cells:
-        """Return the float64 raster that ``function(box, source)`` makes of no other raster."""
+        """Return the raster that ``function(box, source)`` makes of no other raster."""
         index = (None,) * len(self.leading)
         if self.tiles is None:
             box = Box.whole(*self.grid.shape)
             return function(box, source.function(box))[index]
         tiles = PerTile(lambda box: partial(function, box, source.function(box)), function, source)
-        return generate(label, tiles, self.tiles, np.float64)[index]
+        return generate(label, tiles, self.tiles, dtype)[index]
 
 
 def _leading_dims(inputs: Inputs) -> tuple[dict[Hashable, int], xr.Coordinates]:
     """Return the sizes of the dimensions that are not spatial, and the coordinates of a result."""
     main = inputs["main"].array
     dims = {dim for array, _ in inputs.operands.values() for dim in array.dims}
-    # A scalar coordinate gives way to another input's dimension of that name.
-    coords = main.drop_vars(dims & set(main.coords) - set(main.dims)).coords
+    # A scalar coordinate gives way to another input's dimension of that name. Sinks stay only with
+    # elevations.
+    unwanted = (dims - set(main.dims)) | {tags.KEPT_SINKS}
+    coords = main.drop_vars(unwanted & set(main.coords)).coords
     leading: dict[Hashable, int] = {}
     for role, (array, grid) in inputs.operands.items():
         for dim in (dim for dim in array.dims if dim not in grid.dims):

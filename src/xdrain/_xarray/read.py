@@ -8,7 +8,8 @@ from xdrain._algorithms.directions import compass
 from xdrain._algorithms.tiles.decoding import Heights
 from xdrain._graph.layout import Cells
 from xdrain._xarray.inputs import Operand
-from xdrain._xarray.metadata import nodata, products, tags
+from xdrain._xarray.metadata import nodata, products, tags, units
+from xdrain._xarray.options import check_number
 from xdrain._xarray.plan import Plan
 
 
@@ -36,6 +37,19 @@ def heights(plan: Plan, role: str = "main") -> Cells:
     """Return an input as checked heights, with NaN for nodata."""
     decode, cells = height_decoder(plan, role), stored(plan, role)
     return plan.engine.map("heights", decode, cells, dtype=decode.storage.dtype(cells.dtype))
+
+
+def z_factor(plan: Plan, given: float | None, role: str = "main") -> float:
+    """Return the metres in one unit of an input's heights."""
+    if given is not None:
+        check_number("z_factor", given, above=0)
+    factor = given or units.height_unit(*plan.inputs[role])
+    if factor is None:
+        raise ValueError(
+            f"the heights' unit {units.units_of(plan.inputs[role].array)!r} is unknown. "
+            "Give z_factor, the metres in one unit"
+        )
+    return float(factor)
 
 
 def mask(plan: Plan, role: str) -> Cells:

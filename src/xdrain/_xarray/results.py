@@ -10,7 +10,7 @@ from xdrain._graph.layers import underlying
 from xdrain._graph.layout import Cells
 from xdrain._xarray import read, variables
 from xdrain._xarray.metadata import products, tags
-from xdrain._xarray.metadata.describing import describe, describe_elevation, tidy
+from xdrain._xarray.metadata.describing import describe, describe_elevation, keep_sinks, tidy
 from xdrain._xarray.metadata.products import Product
 from xdrain._xarray.plan import Plan
 
@@ -37,7 +37,15 @@ def deliver_elevation(
     name = _name(plan, original)
     attrs |= tags.source_tags([original] if name != original else [])
     result = describe_elevation(plan.array(cells), plan.main, step, as_stored, **attrs)
+    if isinstance(given, xr.DataArray) and "sinks" in plan.inputs:
+        result = keep_sinks(result, _sinks(plan).variable)
+    elif isinstance(given, xr.DataArray) and tags.KEPT_SINKS in plan.main.coords:
+        result = keep_sinks(result, plan.main.coords.variables[tags.KEPT_SINKS])
     return _in_kind(given, plan, tags.named(result, name))
+
+
+def _sinks(plan: Plan) -> xr.DataArray:
+    return describe(plan.array(plan.in_every_slice(read.mask(plan, "sinks"))), products.SINKS)
 
 
 def _name(plan: Plan, usual: Hashable) -> Hashable:
@@ -56,11 +64,12 @@ def deliver_dataset(
 ) -> xr.Dataset:
     """Return the Dataset with the results, and with the sinks that they respect."""
     if "sinks" in plan.inputs and not plan.inputs.is_in_dataset("sinks"):
-        sinks = plan.array(plan.in_every_slice(read.mask(plan, "sinks")))
-        results = [*results, describe(sinks, products.SINKS)]
+        results = [*results, _sinks(plan)]
     names = [result.name for result in results]
     dataset = xr.Dataset() if plan.inputs.dataset is None else plan.inputs.dataset
     dataset = tidy(variables.without(dataset, [replacing, *names]))
+    if "sinks" in plan.inputs:  # They are a variable now.
+        dataset = dataset.drop_vars(tags.KEPT_SINKS, errors="ignore")
     chunks: dict[Hashable, tuple[int, ...]] = {}
     for result in results:
         missing = {k: v.variable for k, v in result.coords.items() if k not in dataset.variables}

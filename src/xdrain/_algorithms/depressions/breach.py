@@ -9,41 +9,49 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import CODES, DIRECTIONS, SINK
+from xdrain._algorithms.directions.compass import CODES, DIRECTIONS, SINK, is_sea
 from xdrain._algorithms.tiles.adjacency import beside, inner
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.contract import HEIGHTS, SINKS, Like, Local
+from xdrain._algorithms.tiles.contract import HEIGHTS, SINKS, Input, Like, Local
 from xdrain._algorithms.tiles.jit import kernel
 
 #: The bits of a cell's kind. A floor is *measured* whole, and *grouped* into the parts that search.
-_FLOOR, _OUTLET, _MEASURED, _GROUPED = (np.uint8(1 << bit) for bit in range(4))
+_FLOOR, _OUTLET, _MEASURED, _GROUPED, _SEA = (np.uint8(1 << bit) for bit in range(5))
 #: A search that has not ended after this many cells looks whether it has anything to find.
 _PATIENCE = 200
 
 
 @dataclass(frozen=True)
 class Breach(Local):
-    """Cut the channels. ``codes`` are the D8 codes of ``z``, which are 0 on the floors of pits."""
+    """Cut the channels. ``codes`` are the D8 codes of ``z``, which are 0 on the floors of pits.
 
-    inputs = HEIGHTS, CODES, SINKS
+    In ``z``, the ``voids`` have levels. In the result they are nodata again.
+    """
+
+    inputs = HEIGHTS, CODES, SINKS, Input("voids")
     dtype = Like("z")
     #: How many cells from its floor a channel may lead.
     reach: int
+    #: Whether the sea is marked in ``z``. A channel may end at it, but never runs through it.
+    has_sea: bool
 
     @property
     def halo(self) -> int:
         """A path runs ``reach`` cells from a floor up to as wide, which looks as far again."""
         return 3 * self.reach + 1
 
-    def apply(self, box: Box, z: Array, codes: Array, sinks: Array | None) -> Array:
+    def apply(self, box: Box, z: Array, codes: Array, sinks: Array | None, voids: Array) -> Array:
         outlets = np.zeros(z.shape, bool) if sinks is None else sinks.copy()
         inner(outlets)[...] |= beside(np.isnan(z))
         kinds = ((codes == SINK) & ~outlets) * _FLOOR + outlets * _OUTLET
+        if self.has_sea:
+            kinds[is_sea(z)] = _SEA
         kinds[[0, -1]] = kinds[:, [0, -1]] = 0  # So that no floor's neighbour is out of bounds.
         halo, out = self.halo, z.copy()
         steps = np.array([step[2:] for step in DIRECTIONS])
         _cut_all(z, kinds, steps, self.reach, halo, box.top - halo, box.left - halo, out)
-        return inner(out, halo).copy()
+        # Adding 0 takes the sea's mark off it.
+        return np.where(voids, np.nan, inner(out, halo) + 0)
 
 
 @kernel
@@ -164,6 +172,8 @@ def _search(
             if above < 0:
                 end = entry
                 break
+            if kinds[np.uint64(r), np.uint64(c)] & _SEA:
+                continue
             found[count, 0], found[count, 1], found[count, 2] = r, c, entry
             at = waiting  # Sift up.
             while at and cost + above < costs[(at - 1) >> 1]:

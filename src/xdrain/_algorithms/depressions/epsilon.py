@@ -34,12 +34,12 @@ class Steps(Scan):
 
 @dataclass(frozen=True)
 class Tilt(Scan):
-    inputs = CODES, HEIGHTS, Input("steps")
+    inputs = CODES, HEIGHTS, Input("steps"), Input("voids")
     dtype = np.float64
     blank = -np.inf
     epsilon: float
 
-    def nodes(self, box: Box, codes: Array, z: Array, steps: Array) -> Array:
+    def nodes(self, box: Box, codes: Array, z: Array, steps: Array, voids: Array) -> Array:
         keys = np.empty(z.shape)
         largest = _keys(z.reshape(-1), steps.reshape(-1), self.epsilon, keys.reshape(-1))
         if self.epsilon <= largest * _ROUNDING:
@@ -52,8 +52,9 @@ class Tilt(Scan):
     def flow(self, forest: Forest, values: Array) -> None:
         forest.max_up(values)
 
-    def result(self, final: Array, codes: Array, z: Array, steps: Array) -> Array:
+    def result(self, final: Array, codes: Array, z: Array, steps: Array, voids: Array) -> Array:
         _heights(z.reshape(-1), steps.reshape(-1), self.epsilon, final.reshape(-1))
+        final[voids] = np.nan
         return final
 
 
@@ -69,7 +70,10 @@ def _keys(z: Array, steps: Array, epsilon: float, keys: Array) -> float:
 
 @kernel
 def _heights(z: Array, steps: Array, epsilon: float, keys: Array) -> None:
-    """Turn the greatest keys back into heights. A cell whose own key won keeps its very bits."""
+    """Turn the greatest keys back into heights. A cell whose own key won keeps its height.
+
+    Adding 0 takes the sea's mark off it.
+    """
     for i in range(z.size):
         own, raised = np.float64(z[i]), keys[i] + epsilon * steps[i]
-        keys[i] = raised if keys[i] > own - epsilon * steps[i] and raised > own else own
+        keys[i] = raised if keys[i] > own - epsilon * steps[i] and raised > own else own + 0

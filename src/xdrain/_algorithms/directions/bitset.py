@@ -109,7 +109,7 @@ class Search:
     def __init__(self, cells: Bitset) -> None:
         if cells.keys.size >= _MAX_BLOCKS:
             raise ValueError(
-                "a flat of over 30 billion cells is too large to drain: make the sea nodata first"
+                "a flat of over 30 billion cells is too large to drain. If it is sea, use mask_sea"
             )
         self.cells = cells
         self._neighbours = np.empty((cells.keys.size, 3), np.uint32)

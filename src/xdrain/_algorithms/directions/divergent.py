@@ -136,7 +136,7 @@ def _shares(codes: Array, z: Array, dx: Array, dy: Array, exponent: float, out: 
                 slope = _drop(z, row, col, way) * per_length[way]
                 weights[way] = slope if slope > 0 else 0.0
                 steepest = max(steepest, weights[way])
-            if code == SINK or not steepest:
+            if code == SINK or code == NODATA or not steepest:  # noqa: SIM109
                 for way in range(8):
                     out[row, col, way] = np.nan if code == NODATA else WAYS[way] == code
                 continue

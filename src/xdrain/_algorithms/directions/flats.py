@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xdrain._algorithms.directions.bitset import Bitset, Distances, Search
-from xdrain._algorithms.directions.compass import NE, NODATA, NW, SE, SINK, SW, E, N, S, W
+from xdrain._algorithms.directions.compass import NE, NODATA, NW, SE, SINK, SW, E, N, S, W, is_sea
 from xdrain._algorithms.directions.steepest import FLAT, steepest
 from xdrain._algorithms.tiles.adjacency import has_seams, inner, ring_lines, seam_lines
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
@@ -53,6 +53,7 @@ class Undrained(NamedTuple):
     flats: _Flats
 
 
+@dataclass(frozen=True, kw_only=True)
 class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Distances]]):
     """The steps that all methods of directions share.
 
@@ -64,6 +65,8 @@ class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Dista
     #: Whether a cell across a seam is flat depends on its own neighbours.
     halo = 2
     subtasks = 2
+    #: Whether the sea is marked in ``z``. It gets no direction, and is an exit for level land.
+    has_sea: bool = False
 
     def survey(
         self, box: Box, z: Array, sinks: Array | None, sizes: CellSizes | None, seed: int | None
@@ -74,6 +77,8 @@ class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Dista
         corner, shape = (box.top - 1, box.left - 1), inner(z).shape
         chance = None if seed is None else noise(seed, 0, *corner, shape)
         ringed, level = steepest(z, dx[1:-1], dy[1:-1], chance)
+        if self.has_sea and (sea := is_sea(z)).any():
+            ringed[inner(sea)] = NODATA
         if sinks is not None:
             ringed[inner(sinks) & (ringed != NODATA)] = SINK
         codes, kinds = np.empty(box.shape, np.uint8), np.empty(box.shape, np.uint8)

@@ -9,7 +9,7 @@ from xdrain._algorithms.flow.forest import Forest
 from xdrain._algorithms.flow.paths import AlongPaths, Lengths
 from xdrain._algorithms.tiles.adjacency import inner
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes, NumberedCells
-from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Like
+from xdrain._algorithms.tiles.contract import Input
 
 
 class Scan(AlongPaths):
@@ -95,23 +95,6 @@ class PointWatershed(Scan):
         labels = np.zeros(box.shape, np.int64)
         labels.flat[cells] = outlets.numbers
         return labels
-
-
-@dataclass(frozen=True)
-class Hand(Scan):
-    """Height above the nearest drainage (Renno et al. 2008). The drainage's height travels."""
-
-    inputs = CODES, HEIGHTS, Input("streams")
-    dtype = Like("z")
-    blank = -np.inf
-
-    def nodes(self, box: Box, codes: Array, z: Array, streams: Array) -> Array:
-        return np.where(streams & (codes != NODATA) & (z == z), z, z.dtype.type(self.blank))
-
-    def result(self, final: Array, codes: Array, z: Array, streams: Array) -> Array:
-        above = z - final
-        above[final == self.blank] = np.nan
-        return above
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,15 @@ from xdrain._algorithms.tiles.box import Array, Box, JoinedCells, positions
 _FORWARD = ((0, 1), (1, -1), (1, 0), (1, 1))
 
 
-def seam_lines(box: Box) -> tuple[list[int], list[int]]:
-    """Return the box's outer rows and columns that face another tile."""
-    rows = [box.top] * (box.top > 0) + [box.bottom - 1] * (box.bottom < box.height)
-    cols = [box.left] * (box.left > 0) + [box.right - 1] * (box.right < box.width)
-    return rows, cols
+def seam_lines(box: Box, depth: int = 1) -> tuple[list[int], list[int]]:
+    """Return the box's outer rows and columns that face another tile, so many deep."""
+    rows, cols = range(box.top, box.bottom), range(box.left, box.right)
+    north, south = (
+        list(rows[:depth]) * (box.top > 0),
+        list(rows[-depth:]) * (box.bottom < box.height),
+    )
+    west, east = list(cols[:depth]) * (box.left > 0), list(cols[-depth:]) * (box.right < box.width)
+    return north + south, west + east
 
 
 def ring_lines(box: Box) -> tuple[list[int], list[int]]:
@@ -32,9 +36,16 @@ def has_seams(box: Box) -> bool:
     return any(seam_lines(box))
 
 
-def rim(box: Box) -> Array:
-    """Return the sorted ids of the cells that touch another tile."""
-    return box.on_lines(*seam_lines(box))
+def rim(box: Box, depth: int = 1) -> Array:
+    """Return the sorted ids of the cells that lie within ``depth`` of another tile."""
+    return box.on_lines(*seam_lines(box, depth))
+
+
+def near_seams(box: Box, ids: Array, depth: int = 1) -> Array:
+    """Tell which of the box's cells are in its `rim`."""
+    rows, cols = np.divmod(ids, box.width)
+    seam_rows, seam_cols = seam_lines(box, depth)
+    return np.isin(rows, seam_rows) | np.isin(cols, seam_cols)
 
 
 def edge(box: Box) -> Array:
@@ -50,6 +61,12 @@ def step(box: Box, ids: Array, south: Array | int, east: Array | int) -> Array:
     rows, cols = rows + south, cols + east
     on_grid = (rows >= 0) & (rows < box.height) & (cols >= 0) & (cols < box.width)
     return np.where(on_grid, rows * box.width + cols, -1)
+
+
+def neighbours(box: Box, ids: Array) -> Array:
+    """Return a row for each cell, of the eight that `step` reaches from it."""
+    south, east = np.transpose([*_FORWARD, *np.negative(_FORWARD)])
+    return step(box, ids[:, None], south, east)
 
 
 def across_seams(box: Box, rims: JoinedCells) -> tuple[Array, Array]:

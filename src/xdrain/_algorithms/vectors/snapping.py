@@ -7,64 +7,108 @@ import numpy as np
 
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.contract import Input
-from xdrain._algorithms.tiles.reductions import Gather
+from xdrain._algorithms.tiles.reductions import ByLabel, Table
 
 
 class Searches(NamedTuple):
-    """For each point: its number, column and row, cell size, and the area to match or NaN."""
+    """For each point: its number, column and row, cell size, reach, and area to match or NaN."""
 
     number: Array
     col: Array
     row: Array
     dx: Array
     dy: Array
+    distance: Array
     area: Array
 
-    def near(self, distance: float, box: Box) -> "Searches":
-        across, along = distance / self.dx + 1, distance / self.dy + 1
+    def near(self, box: Box) -> "Searches":
+        across, along = self.distance / self.dx + 1, self.distance / self.dy + 1
         keep = (self.col + across > box.left) & (self.col - across < box.right)
         keep &= (self.row + along > box.top) & (self.row - along < box.bottom)
         return Searches(*(values[keep] for values in self))
 
 
 class Match(NamedTuple):
-    """Matches sort from best to worst."""
+    """A cell that a point could move to. Matches sort from best to worst."""
 
     misfit: float
-    distance: float
+    moved: float
+    #: Of two cells that are as near, the point's own comes first.
+    elsewhere: bool
     cell: int
     value: float
-    number: int
+    #: It is fit only if no cell in reach has a greater value than this.
+    ceiling: float
 
 
 @dataclass(frozen=True)
-class Snap(Gather[Match]):
-    """Each tile's best cell for each point that can reach it."""
+class Snap(ByLabel):
+    """For each point's number, the ``matches`` among which `best_of` chooses."""
 
-    inputs = Input("values"), Input("searches")
-    distance: float
+    inputs = Input("values"), Input("streams", optional=True), Input("searches")
+    #: Whether to seek the greatest value or, given an area, the least factor from it.
+    greatest: bool
+    #: The most that an area may differ from the reported one, as a share of that.
+    tolerance: float
 
-    def summarise(self, box: Box, values: Array, searches: Searches) -> list[Match]:
-        return _best_cells(self.distance, box, values, searches)
+    def rules(self) -> dict[str, np.ufunc]:
+        return {"matches": np.add}
 
+    def rows(self, box: Box, values: Array, streams: Array | None, searches: Searches) -> Table:
+        found = (
+            self._matches(box, values, streams, *search[1:])
+            for search in zip(*searches, strict=True)
+        )
+        return Table(searches.number, {"matches": np.fromiter(found, object)})
 
-def _best_cells(distance: float, box: Box, values: Array, searches: Searches) -> list[Match]:
-    matches = []
-    for number, col, row, dx, dy, area in zip(*searches, strict=True):
+    def _matches(
+        self,
+        box: Box,
+        values: Array,
+        streams: Array | None,
+        col: float,
+        row: float,
+        dx: float,
+        dy: float,
+        distance: float,
+        area: float,
+    ) -> list[Match]:
         rows = _within(row, distance / dy, box.top, box.bottom)
         cols = _within(col, distance / dx, box.left, box.right)
-        away = np.hypot((rows[:, None] + 0.5 - row) * dy, (cols + 0.5 - col) * dx)
-        near = values[np.ix_(rows - box.top, cols - box.left)].astype(np.float64)
+        window = np.ix_(rows - box.top, cols - box.left)
+        moved = np.hypot((rows[:, None] + 0.5 - row) * dy, (cols + 0.5 - col) * dx)
         under = (rows[:, None] == np.floor(row)) & (cols == np.floor(col))
-        r, c = np.nonzero(((away <= distance) | under) & (near > 0))
-        if r.size:
-            near, away = near[r, c], away[r, c]
-            misfit = -near if np.isnan(area) else np.maximum(near / area, area / near)
-            tied = np.flatnonzero(misfit == misfit.min())
-            i = tied[away[tied].argmin()]
-            cell = int(rows[r[i]] * box.width + cols[c[i]])
-            matches.append(Match(misfit[i], away[i], cell, near[i], number))
-    return matches
+        usable = values[window] > 0 if streams is None else streams[window]
+        reached = ((moved <= distance) | under) & usable
+        cells = (rows[:, None] * box.width + cols)[reached]
+        value, moved, elsewhere = (
+            values[window][reached].astype(float),
+            moved[reached],
+            ~under[reached],
+        )
+
+        ceiling = np.full(cells.size, np.inf)
+        if self.greatest:
+            misfit = -value if np.isnan(area) else np.maximum(value / area, area / value)
+        elif not np.isnan(area):
+            error = np.abs(value - area) / area
+            misfit = error / self.tolerance + (moved / distance if distance else 0)
+            misfit[~(error <= self.tolerance)] = np.inf
+        else:
+            misfit = np.zeros(cells.size)
+            ceiling = ceiling if streams is not None else 2 * value
+        order = np.lexsort((cells, elsewhere, moved, misfit))
+        order = order[misfit[order] < np.inf]
+        # Another tile may hold the greatest value, so keep each cell that outlasts all better ones.
+        highest = np.maximum.accumulate(ceiling[order])
+        kept = order[highest > np.append(-np.inf, highest[:-1])]
+        columns = misfit, moved, elsewhere, cells, value, ceiling
+        return [Match(*(column[i].item() for column in columns)) for i in kept]
+
+
+def best_of(matches: list[Match]) -> Match | None:
+    greatest = max((match.value for match in matches), default=0.0)
+    return min((match for match in matches if not greatest > match.ceiling), default=None)
 
 
 def _within(centre: float, reach: float, low: int, high: int) -> Array:

@@ -35,6 +35,16 @@ def inherit_place(result: xr.DataArray, like: xr.DataArray, lost_crs: bool, file
     result.encoding = {"grid_mapping": like.encoding.get("grid_mapping"), tags.FILES: files}
 
 
+def keep_sinks(elevation: xr.DataArray, sinks: xr.Variable) -> xr.DataArray:
+    """Give a described elevation the coordinate in which it keeps its sinks."""
+    result = elevation.assign_coords({tags.KEPT_SINKS: xr.Variable(sinks.dims, sinks.data)})
+    result.attrs = {**result.attrs, tags.HAS_SINKS: "yes"}
+    if "coordinates" in result.encoding:
+        names = f"{result.encoding['coordinates']} {tags.KEPT_SINKS}"
+        result.encoding = {**result.encoding, "coordinates": names}
+    return result
+
+
 def _fresh(result: xr.DataArray, product: Product, attrs: Mapping[str, object]) -> xr.DataArray:
     result, mapping, files = tidy(result), grid_mapping(result), result.encoding.get(tags.FILES)
     described = {"long_name": product.long_name, "units": product.units, tags.PRODUCT: product.name}
@@ -76,7 +86,8 @@ def describe_elevation(
     If ``as_stored``, nodata has the original's form. Otherwise it is NaN. Either way a finite
     marker stays declared if one was, since that is what allows -9999 as a height.
     """
-    kept = {key: original.attrs.get(key) for key in ("units", "standard_name", tags.SEA_SEEDS)}
+    lasting = "units", "standard_name", tags.SEA_SEEDS, tags.SEA_LEVELS, tags.HAS_SINKS
+    kept = {key: original.attrs.get(key) for key in lasting}
     kept[tags.CONDITIONING] = " ".join([*tags.conditioning_of(original), step])
     result = _fresh(result, products.ELEVATION, {**kept, **attrs})
     if not nodata.declared_by(original):

@@ -33,6 +33,12 @@ CELL_SIZE = "xdrain_cell_size"
 ANCHOR = "xdrain_anchor"
 #: The x and y of the points from which a sea was masked: a JSON list of pairs.
 SEA_SEEDS = "xdrain_sea_seeds"
+#: The levels at which `mask_sea` made nodata of an elevation, which its directions repeat.
+SEA_LEVELS = "xdrain_sea_levels"
+#: On an elevation that was conditioned with sinks: "yes".
+HAS_SINKS = "xdrain_has_sinks"
+#: The coordinate in which a DataArray keeps those sinks. A Dataset has them as a variable.
+KEPT_SINKS = "kept_sinks"
 #: On a store and its arrays until they are whole: JSON, with the format and the job's fingerprint.
 UNFINISHED = "xdrain_unfinished"
 
@@ -44,7 +50,7 @@ AS_MADE = "xdrain_as_made"
 #: The attrs that still hold in another file, where the array has no name.
 _LASTING = (
     *("long_name", "standard_name", "units"),
-    *(PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR, SEA_SEEDS),
+    *(PRODUCT, SOURCES, CONDITIONING, ROUTING, CELL_SIZE, ANCHOR, SEA_SEEDS, SEA_LEVELS, HAS_SINKS),
 )
 
 #: The dimension of the eight shares of "mfd" directions, counter-clockwise from east.
@@ -127,8 +133,29 @@ def sea_seed_tags(array: xr.DataArray, seeds: Iterable[Iterable[float]]) -> dict
     return {SEA_SEEDS: json.dumps(pairs)}
 
 
-def direction_tags(grid: Grid, routing: str) -> dict[str, str | None]:
+def sea_levels_of(array: xr.DataArray) -> list[float]:
+    return numbers_in(array.attrs.get(SEA_LEVELS))
+
+
+def sea_level_of(*arrays: xr.DataArray) -> float:
+    """Return the level of the masked sea, or NaN if there is none, or more than one."""
+    levels = {level for array in arrays for level in sea_levels_of(array)}
+    return levels.pop() if len(levels) == 1 else np.nan
+
+
+def sea_level_tags(array: xr.DataArray, *levels: float) -> dict[str, str | None]:
+    """Return the tag of the array's levels and of these."""
+    distinct = dict.fromkeys(map(float, [*sea_levels_of(array), *levels]))
+    return {SEA_LEVELS: " ".join(map(repr, distinct)) or None}
+
+
+def has_sinks(array: xr.DataArray) -> bool:
+    return HAS_SINKS in array.attrs
+
+
+def direction_tags(source: xr.DataArray, grid: Grid, routing: str) -> dict[str, str | None]:
     return {
+        **sea_level_tags(source),
         ROUTING: routing,
         CELL_SIZE: " ".join(map(repr, map(float, grid.steps))),
         ANCHOR: " ".join(map(repr, map(float, grid.anchor))) or None,

@@ -1,0 +1,97 @@
+"""Height above the nearest drainage (Renno et al. 2008), which is a stream or the shore.
+
+The drainage's height travels upstream. Whether the sea counts depends on the last cell before it,
+so cells that have no height to give carry a sign instead, which is lower than any height.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xdrain._algorithms.directions.compass import CODES, NODATA
+from xdrain._algorithms.flow.forest import Forest
+from xdrain._algorithms.flow.from_downstream import Scan
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Like
+from xdrain._algorithms.tiles.decoding import HUGE
+from xdrain._algorithms.tiles.jit import kernel
+
+#: A sign is a small whole number times this, which float32 holds exactly.
+_SIGN = -(2.0**110)
+#: The seas: one that is stored as 0, and one that is nodata. A cell of land is 0 to 3: the sum of
+#: the seas that it is low enough to be the shore of.
+_LEVEL_SEA, _MASKED_SEA = 1, 2
+#: A cell of sea is this, plus its sea.
+_AT_SEA = 4
+#: Nothing lies beyond: as in the slots after the nodes.
+_BLANK = 8
+
+
+@dataclass(frozen=True)
+class Hand(Scan):
+    inputs = CODES, HEIGHTS, Input("streams")
+    dtype = Like("z")
+    blank = (_BLANK + 1) * _SIGN
+    #: The level of cells that have no direction and are not at 0, or NaN if those are no sea.
+    sea_level: float
+    #: A last cell that is higher than this above the sea lies on a clip line, and on no shore.
+    highest_shore: float
+    #: Whether a cell at 0 that has no direction is at ``sea_level`` too.
+    one_sea: bool = False
+
+    def nodes(self, box: Box, codes: Array, z: Array, streams: Array) -> Array:
+        signs = np.empty(z.shape, z.dtype)
+        flat = (array.reshape(-1) for array in (codes, z, streams, signs))
+        _own_signs(*flat, self.sea_level, self.highest_shore, self.one_sea)
+        return signs
+
+    def flow(self, forest: Forest, values: Array) -> None:
+        _drainage_up(forest.down, forest.order, values, values.dtype.type(self.sea_level))
+
+    def result(self, final: Array, codes: Array, z: Array, streams: Array) -> Array:
+        above = z - final
+        above[final < -HUGE] = np.nan
+        return above
+
+
+@kernel
+def _sign(number: int) -> float:
+    return (number + 1) * _SIGN
+
+
+@kernel
+def _own_signs(
+    codes: Array, z: Array, streams: Array, out: Array, level: float, highest: float, one_sea: bool
+) -> None:
+    """A stream gives its height. Where the ``level`` is NaN, no land is the masked sea's shore."""
+    unlimited = highest == np.inf
+    for i in range(z.size):
+        own = z[i]
+        shores = (own <= highest) * _LEVEL_SEA + (
+            (own <= level + highest) | unlimited
+        ) * _MASKED_SEA
+        sea = _LEVEL_SEA if (own == 0) & (not one_sea) else _MASKED_SEA
+        on_land = own if streams[i] & (own == own) else _sign(shores)
+        out[i] = _sign(_AT_SEA + sea) if codes[i] == NODATA else on_land
+
+
+@kernel
+def _drainage_up(down: Array, order: Array, values: Array, level: float) -> None:
+    """Give each cell of land what the next one has, and turn a sea into its level at the shore.
+
+    A stretch of land alone ends up with the sign of its last cell, and so stands for that cell one
+    level up. That makes the rule associative.
+    """
+    for i in range(order.size):
+        node = order[np.uint64(order.size - 1 - i)]
+        own, below = values[node], values[down[node]]
+        on_land = (own < -HUGE) & (own > _sign(_AT_SEA))
+        if on_land & (below <= _sign(_AT_SEA)):  # Seldom: only at the last cell of a stretch.
+            sea, shores = int(below / _SIGN) - 1 - _AT_SEA, int(own / _SIGN) - 1
+            if below == _sign(_BLANK):
+                below = own
+            elif sea & shores:
+                below = 0 if sea == _LEVEL_SEA else level
+            else:
+                below = np.nan
+        values[node] = below if on_land else own

@@ -1,0 +1,98 @@
+"""From a call's directions to counts and areas, by any method of routing."""
+
+import math
+from dataclasses import asdict, replace
+from functools import partial
+
+import numpy as np
+
+from xdrain._algorithms.flow.exact_sums import RowAreas
+from xdrain._algorithms.flow.from_upstream import Count, EqualAreas
+from xdrain._algorithms.flow.spreading import Spread
+from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.reductions import Range
+from xdrain._graph.layout import Cells
+from xdrain._xarray import read
+from xdrain._xarray.metadata import nodata, products, tags
+from xdrain._xarray.plan import Plan, fits_in_memory
+
+
+def upstream_counts(plan: Plan) -> Cells:
+    if read.routing(plan) in tags.DIVERGENT:
+        return spread(plan)
+    return plan.engine.sweep(Count(), codes=read.codes(plan))
+
+
+def upstream_areas(plan: Plan) -> Cells:
+    """Return those of the main input, which is directions of any method."""
+    if read.routing(plan) in tags.DIVERGENT:
+        _ = plan.grid.cell_areas  # It refuses a grid that has none.
+        return spread(plan, by_area=True)
+    return areas_along(plan, read.codes(plan))
+
+
+def areas_along(plan: Plan, codes: Cells) -> Cells:
+    areas = Range.of(plan.grid.cell_areas)
+    if areas.low == areas.high:
+        return plan.engine.sweep(EqualAreas(areas.low), codes=codes)
+    return plan.engine.sweep(RowAreas(areas), codes=codes, sizes=plan.cell_sizes(shape_only=True))
+
+
+def equal_area(plan: Plan) -> float | None:
+    """Return the area of every cell, if they all have the same."""
+    areas = Range.of(plan.grid.cell_areas)
+    return areas.low if areas.low == areas.high else None
+
+
+def as_areas(plan: Plan, need: str) -> Cells:
+    """Return the main input, which is an accumulation, as upstream areas in square metres."""
+    product, dataset = tags.product_of(plan.main), plan.inputs.dataset
+    if product is products.ACCUMULATION:
+        if (area := equal_area(plan)) is not None:
+            return plan.engine.map(
+                "area", partial(_times, area), read.values(plan), dtype=np.float64
+            )
+        # The directions that were counted give the areas too.
+        if dataset is not None and (names := set(tags.sources_of(plan.main)) & set(dataset)):
+            options = {**asdict(plan.settings), "variable": names.pop()}
+            routed = replace(Plan.of(dataset, options), tiles=plan.tiles)
+            totals = read.values(plan), upstream_counts(routed), upstream_areas(routed)
+            return plan.engine.map("area", _if_all_counted, *totals, dtype=np.float64)
+        problem = "counts of cells of unequal area give none"
+    elif product is products.WEIGHTED:
+        problem = "sums of weights are none"
+    else:
+        return read.values(plan)
+    raise ValueError(f"{need} is an area, and {problem}: call on upstream_area() instead")
+
+
+def _if_all_counted(box: Box, given: Array, counts: Array, areas: Array) -> Array:
+    """Return the areas, having checked that the directions still give the counts."""
+    if (differs := (given > 0) & ~np.isclose(given, counts, rtol=1e-9, atol=0)).any():
+        raise ValueError(
+            f"the count at {box.place(int(differs.argmax()))} is not that of the Dataset's "
+            "directions, so they cannot give its area. Call upstream_area() before cropping"
+        )
+    return np.where(given > 0, areas, np.nan)
+
+
+def _times(factor: float, box: Box, values: Array) -> Array:
+    return np.multiply(values, factor, dtype=np.float64)
+
+
+def spread(plan: Plan, by_area: bool = False, skipna: bool = False) -> Cells:
+    """Accumulate the call's weights, or else areas or cells, along divergent directions."""
+    forced = plan.settings.engine == "tiled"
+    if forced or not fits_in_memory(math.prod(plan.grid.shape), 2):
+        cause = 'engine="tiled" was asked for' if forced else "this one does not fit"
+        raise ValueError(
+            f"{read.routing(plan)!r} directions accumulate only with the whole raster in memory, "
+            f'and {cause}. D8 and rho8 accumulate at any size: use flow_direction("d8") or "rho8"'
+        )
+    multiple = plan.inputs.shares is not None
+    return plan.engine.whole(
+        Spread(nodata.storage_of(plan.main), multiple, by_area, skipna),
+        stored=read.divergent_directions(plan),
+        weights=read.values(plan, "weights") if "weights" in plan.inputs else None,
+        sizes=plan.cell_sizes(shape_only=True),
+    )
