@@ -33,7 +33,7 @@ class Fill(GivesSurface, SpillLevels[_Unfilled]):
         levels = state.pits.raised(z, answer)
         if z.min() > -np.inf:
             elevation = levels.astype(stored.dtype, copy=False)
-            return Surface(elevation, np.empty(0, np.int64), np.empty(0, z.dtype))
+            return Surface(elevation, np.empty(0, np.int64), np.empty(0, z.dtype), complete=True)
         missing = z == -np.inf
         elevation = stored.copy()  # Nodata keeps its stored form.
         np.copyto(elevation, levels, "unsafe", where=~missing)

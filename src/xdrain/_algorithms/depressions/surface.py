@@ -18,6 +18,8 @@ class Surface(NamedTuple):
     elevation: Array
     voids: Array
     void_levels: Array
+    #: True spares a search for nodata.
+    complete: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ class GivesSurface(RasterOperation):
 
     def _floats(self, box: Box, surface: Surface) -> Array:
         """Return the heights, with the voids' levels, and with NaN for open nodata."""
-        z = self.heights.storage.values(box, surface.elevation)
+        storage, elevation = self.heights.storage, surface.elevation
+        if surface.complete:
+            return elevation.astype(storage.dtype(elevation.dtype), copy=False)
+        z = storage.values(box, elevation)
         if surface.voids.size:  # With voids there is nodata, so z is a copy.
             z.flat[surface.voids] = surface.void_levels
         return z

@@ -65,14 +65,14 @@ def _own_signs(
 ) -> None:
     """A stream gives its height. Where the ``level`` is NaN, no land is the masked sea's shore."""
     unlimited = highest == np.inf
-    for i in range(z.size):
+    for i in range(z.size):  # In float32, which holds every sign, so that the loop is narrow.
         own = z[i]
-        shores = (own <= highest) * _LEVEL_SEA + (
-            (own <= level + highest) | unlimited
-        ) * _MASKED_SEA
-        sea = _LEVEL_SEA if (own == 0) & (not one_sea) else _MASKED_SEA
-        on_land = own if streams[i] & (own == own) else _sign(shores)
-        out[i] = _sign(_AT_SEA + sea) if codes[i] == NODATA else on_land
+        low = np.float32(_LEVEL_SEA if own <= highest else 0)
+        low += np.float32(_MASKED_SEA if (own <= level + highest) | unlimited else 0)
+        sea = np.float32(_AT_SEA + (_LEVEL_SEA if (own == 0) & (not one_sea) else _MASKED_SEA))
+        routed = codes[i] != NODATA
+        sign = ((low if routed else sea) + np.float32(1)) * np.float32(_SIGN)
+        out[i] = own if streams[i] & routed & (own == own) else sign
 
 
 @kernel
@@ -82,16 +82,23 @@ def _drainage_up(down: Array, order: Array, values: Array, level: float) -> None
     A stretch of land alone ends up with the sign of its last cell, and so stands for that cell one
     level up. That makes the rule associative.
     """
+    at_sea, heights = np.float32(_sign(_AT_SEA)), np.float32(-HUGE)
     for i in range(order.size):
         node = order[np.uint64(order.size - 1 - i)]
         own, below = values[node], values[down[node]]
-        on_land = (own < -HUGE) & (own > _sign(_AT_SEA))
-        if on_land & (below <= _sign(_AT_SEA)):  # Seldom: only at the last cell of a stretch.
-            sea, shores = int(below / _SIGN) - 1 - _AT_SEA, int(own / _SIGN) - 1
-            if below == _sign(_BLANK):
-                below = own
-            elif sea & shores:
-                below = 0 if sea == _LEVEL_SEA else level
-            else:
-                below = np.nan
-        values[node] = below if on_land else own
+        if below <= at_sea:  # Seldom: only at the last cell of a stretch.
+            if at_sea < own < heights:
+                values[node] = _at_end(own, below, level)
+        else:
+            values[node] = below if (own < heights) & (own > at_sea) else own
+
+
+@kernel
+def _at_end(own: float, beyond: float, level: float) -> float:
+    """Return the value of a cell of land that flows into a sea, or into nothing."""
+    if beyond == _sign(_BLANK):
+        return own
+    sea, shores = int(beyond / _SIGN) - 1 - _AT_SEA, int(own / _SIGN) - 1
+    if not sea & shores:
+        return np.nan
+    return 0.0 if sea == _LEVEL_SEA else level
