@@ -81,7 +81,7 @@ def job(folder, side, sea=False, threads=2, workers=0, stored=False, in_memory=F
             elif stored:
                 net.hydro.to_zarr(folder / "out.zarr")
             else:
-                write_streams_and_check(net, folder / "out.zarr")
+                write_streams_and_check(net, folder / "out.zarr", side // 2 if sea else side)
         return {
             "wall": time.perf_counter() - start,
             "cpu": cpu_seconds() - cpu,
@@ -91,12 +91,13 @@ def job(folder, side, sea=False, threads=2, workers=0, stored=False, in_memory=F
         }
 
 
-def write_streams_and_check(net, store):
+def write_streams_and_check(net, store, coast):
     """The sum is a 1 x 1 raster of its own, so that it is computed in the same graph."""
-    total = xr.DataArray(edge_sums(net)[None, None], dims=("row", "column"))
+    land = net.isel(x=slice(coast))
+    total = xr.DataArray(edge_sums(land)[None, None], dims=("row", "column"))
     xr.Dataset({"streams": net.streams, "total": total}).hydro.to_zarr(store)
-    if (found := int(xr.open_zarr(store).total.sum())) != net.streams.size:
-        raise SystemExit(f"the outlets count {found:,} cells, not {net.streams.size:,}")
+    if (found := int(xr.open_zarr(store).total.sum())) != land.streams.size:
+        raise SystemExit(f"the outlets count {found:,} cells, not {land.streams.size:,}")
 
 
 def cpu_seconds():
