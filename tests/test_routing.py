@@ -47,6 +47,18 @@ def test_fill_and_depth(dem, options, draw):
         assert_cells(depth, (expected - floats(dem)).astype(depth.dtype))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_fill_where_whole_tiles_are_level_or_nodata(seed):
+    random = np.random.default_rng(seed)
+    terraces = random.choice([np.nan, 1, 2, 3, 4, 5, 6], (5, 5))
+    z = np.kron(terraces, np.ones((4, 4)))
+    dem, sinks = raster(z), random.random(z.shape) < 0.005
+    how = {"sinks": dem.copy(data=sinks), "engine": "tiled", "tile_size": 4}
+    assert_cells(dem.hydro.fill_depressions(voids="drain", **how), oracles.fill(z, sinks))
+    crossed = np.where(np.isnan(z), np.nan, oracles.fill_with_voids(z, sinks))
+    assert_cells(dem.hydro.fill_depressions(**how), crossed)
+
+
 @given(dems(), tilings, st.data())
 def test_directions_of_an_unfilled_dem_and_their_accumulation(dem, options, draw):
     sinks, mask = some_sinks(draw, dem)

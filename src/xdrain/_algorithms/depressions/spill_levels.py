@@ -52,6 +52,8 @@ def find_pits(box: Box, z: Array, outlets: Array, nodata_drains: bool) -> tuple[
     """
     rim = adjacency.rim(box)
     rim_cells = box.local(rim)
+    if rim.size and (z[0] == z[0, 0]).all() and (z == z[0, 0]).all():  # Land fails in one row.
+        return _one_pit(rim, z, outlets.size > 0 or (nodata_drains and z[0, 0] == -np.inf))
     labels = np.empty(z.shape, np.uint32)
     flat = labels.reshape(-1)
     _point_downhill(z, labels)
@@ -70,6 +72,16 @@ def find_pits(box: Box, z: Array, outlets: Array, nodata_drains: bool) -> tuple[
         saddles = Saddles.joined(saddles, Saddles.between(nodes * 0, nodes, rim_z[draining]))
     tree, spills = shrink(saddles, count, rim.size + 1)
     return Rim(rim, rim_z, tree), Pits(labels, spills)
+
+
+def _one_pit(rim: Array, z: Array, drains: bool) -> tuple[Rim, Pits]:
+    """Group a level tile, such as open sea or nodata, with its first rim cell."""
+    others = np.arange(2, rim.size + 1)
+    if drains:
+        others = np.append(others, 0)
+    saddles = Saddles.between(np.ones_like(others), others, np.full(others.size, z[0, 0]))
+    tree, spills = shrink(saddles, rim.size + 1, rim.size + 1)
+    return Rim(rim, np.full(rim.size, z[0, 0]), tree), Pits(np.ones(z.shape, np.uint32), spills)
 
 
 class SpillLevels(Sweep[Rim, TileState, list[Spills], Array]):
