@@ -109,8 +109,8 @@ HOUSE = frame(shapely.box(500_020, 20, 500_050, 50), h=[None], name=["mill"])
     ("features", "height", "cause"),
     [
         (HOUSE.set_crs(None, allow_override=True), 1, "have no CRS"),
-        (HOUSE.set_crs(32632, allow_override=True), 1, "none of the 1 features lies on the grid"),
-        (HOUSE[:0], 1, "none of the 0 features"),
+        (HOUSE.set_crs(32632, allow_override=True), 1, "none of the features lies on the grid"),
+        (HOUSE[:0], 1, "table of features is empty"),
         (HOUSE, -1, "height must be"),
         (HOUSE, "h", "feature 1 has nan in 'h'"),
         (HOUSE, "name", "must hold numbers"),

@@ -147,6 +147,8 @@ def with_inner_points(geometries: "GeoSeries") -> "GeoSeries":
 def shapes(features: "GeoDataFrame", values: Array, grid: Grid, outlines: bool) -> PerTile[Shapes]:
     """Give each tile the `Shapes` that touch it, in rising order of their values."""
     shapely = require("shapely")
+    if not len(features):
+        raise ValueError("the table of features is empty")
     parts = in_crs_of(features, grid, "feature").geometry.to_numpy()
     values = np.broadcast_to(values, parts.shape)
     for _ in range(2):  # A collection may hold multi-part geometries.
