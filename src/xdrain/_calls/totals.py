@@ -32,10 +32,10 @@ def upstream_areas(plan: Plan) -> Cells:
 
 
 def areas_along(plan: Plan, codes: Cells) -> Cells:
-    areas = Range.of(plan.grid.cell_areas)
-    if areas.low == areas.high:
-        return plan.engine.sweep(EqualAreas(areas.low), codes=codes)
-    return plan.engine.sweep(RowAreas(areas), codes=codes, sizes=plan.cell_sizes(shape_only=True))
+    if (area := equal_area(plan)) is not None:
+        return plan.engine.sweep(EqualAreas(area), codes=codes)
+    by_row = RowAreas(Range.of(plan.grid.cell_areas))
+    return plan.engine.sweep(by_row, codes=codes, sizes=plan.cell_sizes(shape_only=True))
 
 
 def equal_area(plan: Plan) -> float | None:

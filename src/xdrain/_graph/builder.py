@@ -15,7 +15,7 @@ from xdrain._graph.costs import cost_of
 from xdrain._graph.halos import Strips, surround
 from xdrain._graph.inlining import Inliner
 from xdrain._graph.layers import Ancestry, Key, OperationLayer, Tasks
-from xdrain._graph.layout import Index, Layout, PerSlice, PerTile, Source, without_slices
+from xdrain._graph.layout import Index, Layout, PerSlice, PerTile, Source, broadcast, without_slices
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.tiling import Chunks
 
@@ -115,7 +115,7 @@ class Builder:
         """Return an input's strips for a tile, and the parked tile unless it is made again."""
         inliner = self._inliners[declared.name]
         # An input that broadcasts along a leading axis has its strips cut once.
-        index = tuple(i % size for i, size in zip(index, inliner.array.numblocks, strict=False))
+        index = broadcast(index, inliner.array.numblocks[: len(index)])
         stages = f"{declared.name}_strips", f"{declared.name}_tile"
         strips, tile = (self.key(stage, *index) for stage in stages)
         if strips not in self._waiting:

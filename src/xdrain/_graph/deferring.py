@@ -35,7 +35,7 @@ from xdrain._graph.layers import (
     stand_in_name,
     underlying,
 )
-from xdrain._graph.layout import Index
+from xdrain._graph.layout import Index, broadcast
 from xdrain._graph.scratch import HANDLE_BYTES
 
 _SIGNAL = "tile_ready"
@@ -201,7 +201,7 @@ def delayed_until(array: da.Array, other: da.Array) -> da.Array:
     tasks: Tasks = {}
     inliner = Inliner(array, tasks, repeat=True)
     for index in np.ndindex(array.numblocks):
-        gate = (other.name, *(i % n for i, n in zip(index, other.numblocks, strict=True)))
+        gate: Key = (other.name, *broadcast(index, other.numblocks))
         tile = inliner.read(index, token, [gate])
         tasks[name, *index] = Task((name, *index), tile.func, *tile.args, TaskRef(gate))
     own = ancestry.under({name: MaterializedLayer(tasks, ancestry.annotations())})

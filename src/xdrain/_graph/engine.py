@@ -29,7 +29,7 @@ from xdrain._graph.arrays import overlapping, parked
 from xdrain._graph.builder import Builder, tiles_of
 from xdrain._graph.halos import surround
 from xdrain._graph.inlining import Inliner
-from xdrain._graph.layout import Cells, Index, PerSlice, PerTile, Source, boxed
+from xdrain._graph.layout import Cells, Index, PerSlice, PerTile, Source, boxed, broadcast
 from xdrain._graph.running import compute
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.tree import AnySweep, SweepTree, Tiles, reduce_up, sweep_tile, with_tiles
@@ -246,7 +246,7 @@ def _slices(operation: Operation, inputs: Mapping[str, Source]) -> Iterator[tupl
         if given is None or isinstance(given, PerTile):
             return given and given.function(box)
         cells = given.cells if isinstance(given, PerSlice) else given
-        own = cells[tuple(i % n for i, n in zip(index, cells.shape, strict=False))]
+        own = cells[broadcast(index, cells.shape[: len(index)])]
         if isinstance(given, PerSlice):
             return own.item()
         if operation.halo and declared.beyond is not None:

@@ -15,7 +15,7 @@ from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import convert_legacy_graph
 from xdrain._graph.layers import Ancestry, Key, Tasks, name_of
-from xdrain._graph.layout import Index
+from xdrain._graph.layout import Index, broadcast
 
 #: A chunk that is no larger than a tile touches at most this many tiles, with their halos.
 _NEIGHBOURHOOD = 9
@@ -113,7 +113,7 @@ class Inliner:
 
     def _recipe(self, index: Index) -> Recipe:
         """Return a tile's own tasks in running order. An axis of one chunk broadcasts."""
-        tile = (self.array.name, *(i % n for i, n in zip(index, self.array.numblocks, strict=True)))
+        tile: Key = (self.array.name, *broadcast(index, self.array.numblocks))
         if tile not in self._recipes:
             steps, inputs, seen = [], [], set()
             stack: list[tuple[Key, bool]] = [(tile, False)]

@@ -84,6 +84,11 @@ class Layout:
         return ((*index[:-2], *place) for place in product(*near) if place != index[-2:])
 
 
+def broadcast(index: Index, sizes: Index) -> Index:
+    """Return the index into axes of these sizes. One of size 1 serves every place along it."""
+    return tuple(i % size for i, size in zip(index, sizes, strict=True))
+
+
 def without_slices(block: Array, channels: int) -> Array:
     """Return a chunk, which holds one slice, as a tile."""
     return np.asarray(block).reshape(block.shape[-3 if channels else -2 :])

@@ -14,6 +14,7 @@ import xarray as xr
 
 from xdrain._compat import is_in_memory
 from xdrain._geo.axes import spatial_dims
+from xdrain._geo.features import is_features
 from xdrain._geo.grid import Grid
 from xdrain._graph.layers import underlying
 from xdrain._xarray.lineage import files_of_unchunked
@@ -44,7 +45,7 @@ def _bytes(fact: object) -> bytes:
     if isinstance(fact, da.Array):
         name = underlying(fact).name
         return _KNOWN.get(name, name).encode()
-    if hasattr(fact, "to_wkb") and hasattr(fact, "crs"):  # A GeoDataFrame or a GeoSeries.
+    if is_features(fact):
         return _bytes([str(fact.crs), fact.to_wkb(hex=True).to_csv()])
     if isinstance(fact, np.ndarray) and fact.dtype.kind in "biuf":
         content = hashlib.sha256(np.ascontiguousarray(fact).data).hexdigest()
