@@ -143,7 +143,10 @@ class Plan:
         by_row: dict[tuple[int, int], CellSizes] = {}
 
         def shared_along_row(box: Box) -> CellSizes:
-            return by_row.setdefault((box.top, box.bottom), sizes.around(box, halo))
+            rows = box.top, box.bottom
+            if rows not in by_row:
+                by_row[rows] = sizes.around(box, halo)
+            return by_row[rows]
 
         return PerTile(shared_along_row, sizes, halo)
 

@@ -8,7 +8,7 @@ The tiles need no halo, so that this sweep can ride in the tree of another. What
 cells across a seam is settled in the block that holds both sides.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,8 +25,8 @@ from xdrain._algorithms.tiles.bodies import (
     Verdicts,
     runs_in,
 )
-from xdrain._algorithms.tiles.box import Array, Box, DType, positions
-from xdrain._algorithms.tiles.contract import Input, Output
+from xdrain._algorithms.tiles.box import Array, Box, positions
+from xdrain._algorithms.tiles.contract import Input
 from xdrain._algorithms.tiles.decoding import Storage
 from xdrain._algorithms.tiles.jit import kernel
 
@@ -75,13 +75,12 @@ class Sea(NamedTuple):
 
 @dataclass(frozen=True)
 class LevelSea(BodySweep[_Coast, _Waters]):
+    """Its tiles end as a `Sea`, and not as a raster: `WithSea` runs it."""
+
     inputs = (Input("stored"),)
     dtype = bool
     #: Which must not be packed.
     storage: Storage
-
-    def outputs(self, dtypes: Mapping[str, DType]) -> Mapping[str, Output]:
-        return {"sea": Output(bool, pick=_sea_mask)}
 
     def summarise(self, box: Box, stored: Array) -> tuple[_Coast, _Waters]:
         limits = stored.min(), stored.max()
@@ -136,10 +135,6 @@ class LevelSea(BodySweep[_Coast, _Waters]):
 
     def finish(self, box: Box, state: _Waters, answer: Array | None) -> Sea:
         return Sea(state.runs.only(state.is_sea.final(answer)), state.runs.body_count > 0)
-
-
-def _sea_mask(box: Box, sea: Sea) -> Array:
-    return sea.runs.mask(box.shape)
 
 
 def _settled(coast: _Coast) -> tuple[_Coast, Verdicts]:
