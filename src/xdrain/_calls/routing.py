@@ -329,22 +329,20 @@ def streams(accumulation: Raster, threshold: float | str, **options: Unpack[Keyw
     roles = ["flow_accumulation", "upstream_area", "weighted_accumulation"]
     plan = Plan.of(accumulation, options, *(["upstream_area"] if least.is_area else []), *roles)
     read.require_accumulation(plan)
+    storage: Storage
     if least.is_area:
-        if tags.product_of(plan.main) is None and units.units_of(plan.main) not in (
-            "m2",
-            "m^2",
-            "m²",
-        ):
+        in_square_metres = units.units_of(plan.main) in ("m2", "m^2", "m²")
+        if tags.product_of(plan.main) is None and not in_square_metres:
             raise ValueError(
                 "the threshold is an area, and this array does not say that it holds areas or "
                 'counts. Give a number in its own unit or, if that is so, the units "m2"'
             )
-        cells = _streams(plan, as_areas(plan, "the threshold"), Storage(), least.value)
-        return deliver(accumulation, plan, cells, products.STREAMS)
-    storage: Storage = nodata.storage_of(plan.main)
-    if tags.is_accumulation(plan.main):  # A cell counts itself, so 0 is where there is none.
-        storage = replace(storage, markers=(*storage.markers, plan.main.dtype.type(0)))
-    cells = _streams(plan, read.stored(plan), storage, least.value)
+        totals, storage = as_areas(plan, "the threshold"), Storage()
+    else:
+        totals, storage = read.stored(plan), nodata.storage_of(plan.main)
+        if tags.is_accumulation(plan.main):  # A cell counts itself, so 0 is where there is none.
+            storage = replace(storage, markers=(*storage.markers, plan.main.dtype.type(0)))
+    cells = _streams(plan, totals, storage, least.value)
     return deliver(accumulation, plan, cells, products.STREAMS)
 
 

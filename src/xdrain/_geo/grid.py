@@ -254,9 +254,8 @@ class Grid:
         edges = np.clip(np.where(np.isfinite(edges), edges, northing), -np.pi / 2, np.pi / 2)
         # From a span that is wide enough to be precise, and is less than half the globe.
         span = 1e5 / crs.axis_info[0].unit_conversion_factor
-        west, east = radians_at(crs, np.array([0, span]), np.full(2, northing[1, rows.size // 2]))[
-            0
-        ]
+        middle = np.full(2, northing[1, rows.size // 2])
+        (west, east), _ = radians_at(crs, np.array([0, span]), middle)
         across = (east - west) % (2 * np.pi) * dx / span
         sizes = on_ellipsoid(crs, edges, across, edges[0] - edges[2])
         on_map = dx * dy * crs.axis_info[0].unit_conversion_factor ** 2

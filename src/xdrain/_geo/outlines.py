@@ -29,9 +29,8 @@ class Outlines(ByLabel):
 
     def rows(self, box: Box, labels: Array, sizes: CellSizes) -> Table:
         shapely = require("shapely")
-        changes = np.ones(
-            labels.shape, bool
-        )  # The starts of runs along rows: far fewer than cells.
+        # The starts of runs along rows: far fewer than cells.
+        changes = np.ones(labels.shape, bool)
         changes[:, 1:] = labels[:, 1:] != labels[:, :-1]
         starts = np.flatnonzero(changes)
         lengths = np.diff(starts, append=labels.size)

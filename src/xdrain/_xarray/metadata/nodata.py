@@ -63,9 +63,8 @@ def is_masked(array: xr.DataArray) -> bool:
 
 def storage_of(array: xr.DataArray) -> Storage:
     attrs = dict(array.attrs)
-    if tags.product_of(array) not in (None, products.ELEVATION) and not _finite_markers(
-        array.encoding
-    ):
+    is_derived = tags.product_of(array) not in (None, products.ELEVATION)
+    if is_derived and not _finite_markers(array.encoding):
         # Arithmetic keeps attrs and drops the encoding. What was nodata in codes is now a number.
         attrs.pop("nodata", None)
     markers = _finite_markers(attrs)
