@@ -2,7 +2,6 @@
 
 import heapq
 import os
-import pickle
 import tempfile
 import threading
 import weakref
@@ -16,10 +15,9 @@ import numpy as np
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import is_in_a_task, running_worker
 from xdrain._graph.costs import RECENT, free_space, require_room
+from xdrain._graph.packing import likely_size, packed, unpacked
 
 _PAGE = 1 << 18
-#: Blosc takes less than 2 GiB at a time.
-_PIECE = 1 << 28
 #: What a handle weighs in a worker's memory.
 _HANDLE_BYTES = 1 << 10
 #: The "auto" cache retains rasters of up to this many cells.
@@ -177,7 +175,7 @@ class Parked:
         oldest = recent.pop(0)() if len(recent) > RECENT else None
         _THREAD.recent = recent
         if oldest is not None and (waiting := oldest._value) is not None:
-            oldest._write(_compress(waiting))
+            oldest._write(packed(waiting))
 
     @property
     def _arena(self) -> _Arena:
@@ -190,7 +188,7 @@ class Parked:
 
     def load(self) -> object:
         value = self._value
-        return _decompress(self._arena.read(self._pages, self._size)) if value is None else value
+        return unpacked(self._arena.read(self._pages, self._size)) if value is None else value
 
     def discard(self) -> None:
         self._value = None
@@ -198,7 +196,7 @@ class Parked:
 
     def __getstate__(self) -> tuple[str | None, bytes]:
         value = self._value
-        data = self._arena.read(self._pages, self._size) if value is None else _compress(value)
+        data = self._arena.read(self._pages, self._size) if value is None else packed(value)
         return self._directory, bytes(data)
 
     def __setstate__(self, state: tuple[str | None, bytes]) -> None:
@@ -213,41 +211,4 @@ class Parked:
         if not is_in_a_task():
             return _HANDLE_BYTES
         value = self._value
-        if value is None:
-            return self._size
-        head, buffers = _pickled(value)
-        return len(head) + sum(buffer.raw().nbytes for buffer in buffers) // 2  # Once compressed.
-
-
-def _pickled(value: object) -> tuple[bytes, list[pickle.PickleBuffer]]:
-    """The arrays are not copied."""
-    buffers: list[pickle.PickleBuffer] = []
-    return pickle.dumps(value, 5, buffer_callback=buffers.append), buffers
-
-
-def _compress(value: object) -> bytes:
-    from numcodecs import blosc
-
-    head, buffers = _pickled(value)
-    packed = []
-    for buffer in buffers:
-        raw, width = buffer.raw(), memoryview(buffer).itemsize
-        # Directions shrink little, and slowly. BloscLZ gives up on them, and still packs masks.
-        codec = (b"blosclz", 1) if width == 1 else (b"lz4", 5)
-        pieces = [
-            blosc.compress(raw[start : start + _PIECE], *codec, blosc.SHUFFLE, typesize=width)
-            for start in range(0, len(raw), _PIECE)
-        ]
-        packed.append((len(raw), pieces))
-    return pickle.dumps((head, packed), 5)
-
-
-def _decompress(data: Array) -> object:
-    from numcodecs import blosc
-
-    head, packed = pickle.loads(data.data)
-    buffers = [np.empty(size, np.uint8) for size, _ in packed]
-    for buffer, (_, pieces) in zip(buffers, packed, strict=True):
-        for i, piece in enumerate(pieces):
-            blosc.decompress(piece, buffer[i * _PIECE : (i + 1) * _PIECE])
-    return pickle.loads(head, buffers=buffers)
+        return self._size if value is None else likely_size(value)

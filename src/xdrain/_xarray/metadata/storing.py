@@ -18,6 +18,9 @@ def for_zarr(variable: xr.Variable, layout: Mapping[str, object]) -> None:
     encoding.update(layout)
     if encoding.pop("_Unsigned", None):  # Zarr has unsigned types, and xarray may lose the flag.
         _forget_packing(variable)
+    if _has_unfit_marker(variable):  # xarray would cast it, and so make nodata of a real value.
+        _forget_packing(variable)
+        encoding.pop("fill_value", None)
     if "_FillValue" in attrs and "_FillValue" in encoding:
         # A marker was declared after the file's own became NaN. Both are stored as the new one.
         _forget_packing(variable)
@@ -29,6 +32,15 @@ def for_zarr(variable: xr.Variable, layout: Mapping[str, object]) -> None:
             encoding["_FillValue"] = marker
     if (fill := attrs.get("_FillValue", encoding.get("_FillValue"))) is not None:
         encoding["fill_value"] = fill
+
+
+def _has_unfit_marker(variable: xr.Variable) -> bool:
+    """Tell whether integers keep a marker that they cannot hold, as after ``copy(data=...)``."""
+    encoding = variable.encoding
+    stored = np.dtype(encoding.get("dtype", variable.dtype))
+    keys = "_FillValue", "missing_value"
+    markers = (marker for key in keys for marker in tags.numbers_in(encoding.get(key)))
+    return stored.kind in "iu" and not all(nodata.in_dtype([one], stored) for one in markers)
 
 
 def _forget_packing(variable: xr.Variable) -> None:
