@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from xdrain._algorithms.carving.spanning import Edges
-from xdrain._algorithms.depressions.spill_levels import LABELLED, label_pits, shorten_paths
+from xdrain._algorithms.depressions.spill_levels import LABELLED, label_pits
 from xdrain._algorithms.directions.compass import DIRECTIONS, EASTWARD, NODATA, SINK, SOUTHWARD
 from xdrain._algorithms.directions.steepest import FLAT
 from xdrain._algorithms.tiles import adjacency
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.pointers import shorten_paths
 
 #: A saddle's tie holds, from the top: its later cell's count of higher neighbours, that cell, the
 #: earlier cell's rank among its neighbours, and the code that points at the earlier cell.

@@ -18,6 +18,7 @@ from xdrain._algorithms.tiles import adjacency
 from xdrain._algorithms.tiles.box import Array, Box, JoinedCells, positions
 from xdrain._algorithms.tiles.contract import Sweep, TileState
 from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.pointers import shorten_paths
 
 #: Set in a cell's entry once that holds a label, in place of the index of a lower cell.
 LABELLED = np.uint32(1 << 31)
@@ -166,16 +167,6 @@ def _point_downhill(z: Array, out: Array) -> None:
 @kernel
 def _lower(low: float, cell: np.int32, z: float, candidate: np.int32) -> tuple[float, np.int32]:
     return (z if z < low else low), (candidate if z < low else cell)
-
-
-@kernel
-def shorten_paths(target: Array) -> None:
-    """Jump pointers in both directions, without branches, until most point at their pit."""
-    for i in range(target.size):
-        target[i] = target[target[i]]
-    for i in range(target.size):
-        cell = np.uint64(target.size - 1 - i)
-        target[cell] = target[target[target[cell]]]
 
 
 @kernel

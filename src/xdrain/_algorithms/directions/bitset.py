@@ -20,9 +20,11 @@ _MARGIN = 8
 _ROW = 1 << 32
 #: An entry of the table of neighbours has 29 bits for a slot.
 _MAX_BLOCKS = 1 << 29
+#: So many blocks are tried one by one, before a binary search.
+_NEAR = 16
 _FIRST_COLUMN = np.uint64(0x0101010101010101)
 _LAST_COLUMN = np.uint64(0x8080808080808080)
-_0, _1, _3, _7, _8, _56 = (np.uint64(n) for n in (0, 1, 3, 7, 8, 56))
+_0, _1, _2, _3, _7, _8, _56 = (np.uint64(n) for n in (0, 1, 2, 3, 7, 8, 56))
 #: For each row of a block, its eight cells as bytes of 0 or 1.
 _SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
 #: A block's two marks lie side by side, since a large search waits on memory.
@@ -166,11 +168,20 @@ def _canvas(top: int, left: int, shape: tuple[int, ...]) -> tuple[Array, int, in
     return words, row, col, words.view(np.uint8)[down:, across:][: shape[0], : shape[1]]
 
 
+@kernel
 def _slots(keys: Array, wanted: Array) -> Array:
     """Return the index of each wanted block. Absent blocks share the spare slot at the end."""
-    at = np.searchsorted(keys, wanted)
-    at[np.append(keys, -1)[at] != wanted] = keys.size
-    return at
+    slots = np.empty(wanted.size, np.int64)
+    at = 0
+    for i in range(wanted.size):
+        # Most come in order, close behind the one before.
+        stop = min(at + _NEAR, keys.size)
+        while at < stop and keys[at] < wanted[i]:
+            at += 1
+        if at == keys.size or keys[at] != wanted[i]:
+            at = np.searchsorted(keys, wanted[i])
+        slots[i] = at if at < keys.size and keys[at] == wanted[i] else keys.size
+    return slots
 
 
 @kernel
@@ -241,7 +252,7 @@ def _search(
     Sources, which are sorted by their steps, join when the front has come as far. A cell leaves
     ``unseen`` as it enters ``arriving``, so it is reached once, at its least distance. A block is
     in the queue exactly while it has arriving cells. The last slot stands for absent blocks: it has
-    no unseen cell, so nothing arrives there, and no branch is needed to avoid it.
+    no unseen cell, so nothing arrives there.
 
     What is recorded depends on which array is not empty:
 
@@ -249,8 +260,7 @@ def _search(
     - ``watched``: the whole distances of these cells, in the three ``found`` arrays.
     - Neither: only what stays ``unseen``.
     """
-    spare = np.uint64(keys.size)
-    unseen, arriving = marks[:, _UNSEEN], marks[:, _ARRIVING]
+    unseen, arriving, pairs = marks[:, _UNSEEN], marks[:, _ARRIVING], marks.reshape(-1)
     queue = np.empty(unseen.size, np.uint32)
     front, front_bits = np.empty(unseen.size, np.uint32), np.empty(unseen.size, np.uint64)
     queued, found, source, step = _0, 0, 0, 0
@@ -259,11 +269,7 @@ def _search(
         step = step + 1 if queued else source_steps[source]
         while source < source_slots.size and source_steps[source] == step:
             slot = np.uint64(source_slots[source])
-            new = source_bits[source] & unseen[slot]
-            queue[queued] = slot
-            queued += np.uint64((new != 0) & (arriving[slot] == 0))
-            unseen[slot] ^= new
-            arriving[slot] |= new
+            queued = _arrive(slot, source_bits[source], pairs, queue, queued)
             source += 1
         # What arrived becomes the front, and is recorded.
         size, queued = queued, _0
@@ -273,7 +279,8 @@ def _search(
             arriving[block] = 0
             if planes.size:
                 for plane in range(3):
-                    planes[block, plane] |= front_bits[i] * np.uint64(step >> plane & 1)
+                    if step >> plane & 1:
+                        planes[block, plane] |= front_bits[i]
             elif not watched.size:  # No distance is wanted, so cross the whole block at once.
                 more = front_bits[i]
                 while more:
@@ -284,36 +291,47 @@ def _search(
                 seen = front_bits[i] & watched[block]
                 found_keys[found], found_bits[found], found_steps[found] = keys[block], seen, step
                 found += 1
-        # Grow the front into the 3 x 3 blocks around each of its own: by rows, then by columns.
+        # Grow the front into the three rows of blocks around each of its own.
         for i in range(size):
-            bits = front_bits[i]
-            for band in range(3):
-                if band == 0:
-                    rows = bits << _56
-                else:
-                    rows = _over_and_under(bits) if band == 1 else bits >> _56
-                if rows == 0:
-                    continue
-                entry = np.uint64(neighbours[front[i], band])
-                at = entry >> _3
-                for side in range(3):
-                    if side == 0:
-                        reach = (rows & _FIRST_COLUMN) << _7
-                    elif side == 1:
-                        reach = _beside(rows)
-                    else:
-                        reach = (rows & _LAST_COLUMN) >> _7
-                    exists = entry >> np.uint64(side) & _1
-                    slot = at if (exists != 0) & (reach != 0) else spare
-                    at += exists
-                    new, before = reach & unseen[slot], arriving[slot]
-                    queue[queued] = slot
-                    queued += np.uint64((new != 0) & (before == 0))
-                    unseen[slot] ^= new
-                    arriving[slot] = before | new
+            block, bits = front[i], front_bits[i]
+            queued = _grow(neighbours[block, 1], _over_and_under(bits), pairs, queue, queued)
+            if bits << _56:
+                queued = _grow(neighbours[block, 0], bits << _56, pairs, queue, queued)
+            if bits >> _56:
+                queued = _grow(neighbours[block, 2], bits >> _56, pairs, queue, queued)
         if around:
-            queued = _across_date_line(keys, around, front[:size], front_bits, marks, queue, queued)
+            queued = _across_date_line(keys, around, front[:size], front_bits, pairs, queue, queued)
     return found
+
+
+@kernel
+def _grow(
+    entry: np.uint32, bits: np.uint64, pairs: Array, queue: Array, queued: np.uint64
+) -> np.uint64:
+    """Spread cells sideways in the row of three blocks that an entry of `_neighbours` names.
+
+    No branch avoids an absent block: no cells arrive in the one that has the next slot.
+    """
+    slots = np.uint64(entry)
+    first, west, middle, east = slots >> _3, slots & _1, slots >> _1 & _1, slots >> _2 & _1
+    queued = _arrive(first, ((bits & _FIRST_COLUMN) << _7) * west, pairs, queue, queued)
+    queued = _arrive(first + west, _beside(bits) * middle, pairs, queue, queued)
+    return _arrive(
+        first + west + middle, ((bits & _LAST_COLUMN) >> _7) * east, pairs, queue, queued
+    )
+
+
+@kernel
+def _arrive(
+    slot: np.uint64, bits: np.uint64, pairs: Array, queue: Array, queued: np.uint64
+) -> np.uint64:
+    """Let the unseen of these cells arrive, and return ``queued``. ``pairs`` is the marks, flat."""
+    unseen, arriving = _2 * slot + np.uint64(_UNSEEN), _2 * slot + np.uint64(_ARRIVING)
+    new, before = bits & pairs[unseen], pairs[arriving]
+    pairs[unseen] ^= new
+    pairs[arriving] = before | new
+    queue[queued] = slot
+    return queued + np.uint64((new != 0) & (before == 0))
 
 
 @kernel
@@ -322,7 +340,7 @@ def _across_date_line(
     width: int,
     front: Array,
     front_bits: Array,
-    marks: Array,
+    pairs: Array,
     queue: Array,
     queued: np.uint64,
 ) -> np.uint64:
@@ -337,11 +355,7 @@ def _across_date_line(
                 wanted = key + (band - 1) * _ROW + there // 8 - here // 8
                 slot = np.searchsorted(keys, wanted)
                 if slot < keys.size and keys[slot] == wanted:
-                    new = reach & marks[slot, _UNSEEN]
-                    queue[queued] = slot
-                    queued += np.uint64((new != 0) & (marks[slot, _ARRIVING] == 0))
-                    marks[slot, _UNSEEN] ^= new
-                    marks[slot, _ARRIVING] |= new
+                    queued = _arrive(np.uint64(slot), reach, pairs, queue, queued)
     return queued
 
 

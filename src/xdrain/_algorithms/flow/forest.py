@@ -19,6 +19,7 @@ from xdrain._algorithms.flow import rules
 from xdrain._algorithms.tiles import adjacency
 from xdrain._algorithms.tiles.box import Array, Box, positions
 from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.pointers import shorten_paths
 
 #: Sources enter the order in bands of this many nodes, which keeps the work in the CPU's cache.
 _BAND = 1 << 16
@@ -88,15 +89,32 @@ class Forest:
         )
         order = np.empty(size + 1, np.uint32)
         if _sort(self.down, waiting, order, values) < size:
-            node = int((waiting > 1).argmax())
-            cell = node if self.ids is None else int(self.box.local(self.ids[node]))
-            raise ValueError(
-                f"the directions run in a loop through {self.box.place(cell)}. "
-                "Check that their encoding is the right one. If two cells point at each other, as "
-                'in ArcGIS\'s sinks, import them with as_flow_direction(..., undefined="sink")'
-            )
+            raise self._loop_through(int((waiting > 1).argmax()))
         self._order = order[:size]
         return self._order
+
+    def inbox_sums(self, nodes: Array) -> Array:
+        """Return each kept node's own value, plus those of all the nodes that end in its inbox.
+
+        That needs no order, so it takes half as long as `add_down`.
+        """
+        size = self.down.size
+        ends = np.arange(size, size + 1 + self.kept.size, dtype=np.uint32)
+        ahead = np.concatenate([self.down, ends])
+        ahead[self.kept] = ends[1:]
+        shorten_paths(ahead)
+        sums = np.zeros(ends.size, np.int64)
+        if (looping := _sum_at_ends(ahead, nodes, sums)) >= 0:
+            raise self._loop_through(looping)
+        return sums[1:]
+
+    def _loop_through(self, node: int) -> ValueError:
+        cell = node if self.ids is None else int(self.box.local(self.ids[node]))
+        return ValueError(
+            f"the directions run in a loop through {self.box.place(cell)}. "
+            "Check that their encoding is the right one. If two cells point at each other, as "
+            'in ArcGIS\'s sinks, import them with as_flow_direction(..., undefined="sink")'
+        )
 
     def max_down(self, values: Array) -> None:
         rules.max_down(self.down, self.order, values)
@@ -123,7 +141,7 @@ class Forest:
         return values
 
     def links(self) -> Links:
-        """Return the kept nodes' links. Finding the order first must have ruled out loops."""
+        """Return the kept nodes' links. The order or the sums must have ruled out loops."""
         ids, targets = self.exits
         known = np.zeros(self.down.size, np.uint32)  # numba's own zeros would touch every page.
         inbox = _trace(self.down, self.kept, known) - (self.down.size + 1)
@@ -193,6 +211,29 @@ def _sort(down: Array, waiting: Array, order: Array, values: Array) -> int:
                 tail += np.uint64((left == 1) & (below < size))
                 head += np.uint64(1)
     return int(np.int64(tail))
+
+
+@kernel
+def _sum_at_ends(ahead: Array, values: Array, sums: Array) -> int:
+    """Add each node's value to the sum of the slot that its path ends in. Return -1.
+
+    If a path has no end, return a node of its loop. No stretch of a path is walked twice.
+    """
+    size = np.uint32(values.size)
+    for node in range(values.size):
+        end = ahead[ahead[node]]  # Nearly always, that is the end already.
+        if end < size:
+            steps = 0
+            while end < size:
+                if steps > size:
+                    return int(np.int64(end))
+                end, steps = ahead[end], steps + 1
+            on_path = ahead[node]
+            while on_path < size:
+                ahead[on_path], on_path = end, ahead[on_path]
+        ahead[node] = end
+        sums[end - size] += values[node]
+    return -1
 
 
 @kernel

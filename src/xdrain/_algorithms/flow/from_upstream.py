@@ -55,6 +55,9 @@ class Count(Fold):
     def nodes(self, box: Box, codes: Array) -> Array:
         return codes != NODATA
 
+    def reduce(self, forest: Forest, nodes: Array) -> Array:
+        return forest.inbox_sums(nodes)
+
     def result(self, final: Array, codes: Array) -> Array:
         if codes.max() == NODATA:  # What flows into nodata has left the surface.
             final *= codes != NODATA

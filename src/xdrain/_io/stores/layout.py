@@ -1,6 +1,7 @@
 """A Dataset as the files of a Zarr group. xarray makes each of them, in memory."""
 
 import json
+import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -122,7 +123,8 @@ def _prepare(variable: xr.Variable, zarr_format: int, shards: bool) -> None:
     if shards:
         layout.update(shards=tile, chunks=tuple(map(_inner_chunk, tile)))
     for_zarr(variable, layout)
-    variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
+    name = f"empty-{uuid.uuid4().hex}"  # dask would take milliseconds to hash one.
+    variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=-1, name=name)
 
 
 def _inner_chunk(side: int) -> int:
