@@ -68,8 +68,8 @@ def test_polygons_are_valid_and_seamless(seed, count, options):
     with dask.config.set(scheduler="sync"):
         tiled = array.hydro.polygons(**options)
     assert tiled.is_valid.all()
-    assert tiled.geom_equals(whole).all()
-    assert tiled.count_coordinates().tolist() == whole.count_coordinates().tolist()
+    assert tiled.geom_equals_exact(whole, 0).all()
+    assert whole.explode().exterior.is_ccw.all()
 
 
 def test_polygons_need_whole_numbers_in_two_dimensions():

@@ -187,7 +187,8 @@ def delineated(
     }
     width, outlines = plan.grid.x.size, summary.item()[-1]
     rings = rings_of(outlines, width, sheds.labels, nesting.ranks, nesting.spans)
-    frame = features.frame(columns, polygons_of(rings, nesting.count), plan.grid)
+    shapes = polygons_of(rings, nesting.count, plan.grid)
+    frame = features.frame_of_placed(columns, shapes, plan.grid)
     return with_columns(frame, outlets), table
 
 

@@ -162,4 +162,4 @@ def polygons(labels: xr.DataArray | xr.Dataset, **options: Unpack[Reading]) -> "
     each_alone = np.column_stack([ranks, ranks, ranks + 1])
     rings = rings_of(sides, plan.grid.x.size, table.labels, ranks, each_alone)
     columns = {"label": table.labels, "area": sums.areas(table)}
-    return features.frame(columns, polygons_of(rings, ranks.size), plan.grid)
+    return features.frame_of_placed(columns, polygons_of(rings, ranks.size, plan.grid), plan.grid)

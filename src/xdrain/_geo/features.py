@@ -158,7 +158,14 @@ def frame(columns: Mapping[str, Array], geometries: ArrayLike, grid: Grid) -> "G
 
     shapely = require("shapely")
     placed = shapely.transform(geometries, place, include_z=bool(shapely.has_z(geometries).any()))
-    return require("geopandas").GeoDataFrame(columns, geometry=placed, crs=grid.crs)
+    return frame_of_placed(columns, placed, grid)
+
+
+def frame_of_placed(
+    columns: Mapping[str, Array], geometries: ArrayLike, grid: Grid
+) -> "GeoDataFrame":
+    """Return a GeoDataFrame, from geometries that are in the grid's CRS."""
+    return require("geopandas").GeoDataFrame(columns, geometry=geometries, crs=grid.crs)
 
 
 def column(features: "GeoDataFrame", name: str) -> Array:
