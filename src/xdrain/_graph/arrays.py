@@ -16,8 +16,9 @@ from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.contract import Input
+from xdrain._graph.blueprints import Blueprint, OperationLayer, Tasks
 from xdrain._graph.costs import Cost
-from xdrain._graph.layers import Ancestry, OperationLayer, Tasks
+from xdrain._graph.layers import Ancestry
 from xdrain._graph.layout import Index, Layout, PerTile, without_slices
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.tiling import Chunks
@@ -113,7 +114,9 @@ def parked(array: da.Array, cache: Cache) -> da.Array:
         tiles[name, *index] = Task((name, *index), fetch, TaskRef((waiting, *index)))
     rows = min(_ROWS_HELD, array.numblocks[-2]) * array.nbytes // math.prod(array.numblocks[:-1])
     cost = Cost(array.npartitions, 0, rows + array.nbytes * (cache.mode == "retain"))
-    layer = OperationLayer(handles, {}, cost, Ancestry([array]).annotations())
+    layer = OperationLayer(
+        Blueprint.of_waiting(handles), cost, True, Ancestry([array]).annotations()
+    )
     below = HighLevelGraph.from_collections(waiting, layer, [array])
     graph = HighLevelGraph({**below.layers, name: tiles}, {**below.dependencies, name: {waiting}})
     return da.Array(graph, name, array.chunks, meta=meta_from_array(array))

@@ -1,20 +1,18 @@
-"""Collect the tasks of one operation: its inputs, their halos, and the arrays that result."""
+"""Collect the tasks of one operation: those that read its inputs, with their halos."""
 
-import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask.highlevelgraph import MaterializedLayer
 from dask.task_spec import Task, TaskRef
-from dask.tokenize import tokenize
 
-from xdrain._algorithms.tiles.contract import Input, Operation, Output
-from xdrain._graph.costs import cost_of
+from xdrain._algorithms.tiles.contract import Input, Operation
+from xdrain._graph.blueprints import Key, Tasks
+from xdrain._graph.costs import Cost
 from xdrain._graph.halos import Strips, surround
 from xdrain._graph.inlining import Inliner
-from xdrain._graph.layers import Ancestry, Key, OperationLayer, Tasks
 from xdrain._graph.layout import Index, Layout, PerSlice, PerTile, Source, broadcast, without_slices
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.steps import Step
@@ -25,58 +23,49 @@ _START = "xdrain_start"
 _MANY_TILES = 2048
 
 
-def tiles_of(operation: Operation, inputs: Mapping[str, Source]) -> Chunks:
-    """Return the chunks that an operation's lazy rasters broadcast to, without any channels."""
-    chunks = [
-        given.chunks[:-1] if declared.channels else given.chunks
-        for declared in operation.inputs
-        if isinstance(given := inputs[declared.name], da.Array) and not declared.coarse
-    ]
-    return tuple(max(sizes, key=len) for sizes in zip(*chunks, strict=True))
+class Order(NamedTuple):
+    """All that the tasks of one operation are built from."""
+
+    operation: Operation
+    inputs: Mapping[str, Source]
+    chunks: Chunks
+    cache: Cache
+    wraps: bool
+    repeats: bool
+    token: str
+    cost: Cost
+
+
+def arrays_among(inputs: Mapping[str, Source]) -> dict[str, da.Array]:
+    return {
+        name: given.cells if isinstance(given, PerSlice) else given
+        for name, given in inputs.items()
+        if isinstance(given, da.Array | PerSlice)
+    }
 
 
 class Builder:
     """The graph of one operation, as it grows. Every task that is added is meant to wait."""
 
-    def __init__(
-        self,
-        cache: Cache,
-        operation: Operation,
-        inputs: Mapping[str, Source],
-        wraps: bool,
-        repeats: bool,
-    ) -> None:
-        self.layout = Layout(tiles_of(operation, inputs), wraps)
-        self.evicts = cache.mode == "evict"
-        self._operation, self._inputs = operation, inputs
-        self._token = tokenize(cache, operation, inputs, wraps, repeats)
-        self._waiting: Tasks = {}
-        self._others: Tasks = {}
-        arrays = {
-            name: given.cells if isinstance(given, PerSlice) else given
-            for name, given in inputs.items()
-            if isinstance(given, da.Array | PerSlice)
-        }
-        self._ancestry = Ancestry(arrays.values())
+    def __init__(self, order: Order) -> None:
+        self.layout = Layout(order.chunks, order.wraps)
+        self.evicts = order.cache.mode == "evict"
+        self.parking = order.cache.parking(order.cost.scratch)
+        self.waiting: Tasks = {}
+        self.others: Tasks = {}
+        self._operation, self._inputs = order.operation, order.inputs
+        self._token, self._cost = order.token, order.cost
+        self._strips_cut: dict[tuple[str, Index], tuple[TaskRef, TaskRef | None]] = {}
         self._inliners = {
-            name: Inliner(array, self._others, repeats or self.evicts)
-            for name, array in arrays.items()
+            name: Inliner(array, self.others, order.repeats or self.evicts)
+            for name, array in arrays_among(order.inputs).items()
         }
-        input_bytes = sum(
-            given.itemsize * max(declared.channels, 1)
-            for declared in operation.inputs
-            if isinstance(given := inputs[declared.name], da.Array)
-        )
-        self._cost = cost_of(
-            operation, self.layout.chunks, input_bytes, cache.mode, cache.directory
-        )
-        self.parking = cache.parking(self._cost.scratch)
 
     def key(self, stage: str, *index: int) -> Key:
         return (sys.intern(f"{self._operation.label}_{stage}-{self._token}"), *index)
 
     def add(self, key: Key, function: Callable[..., object], *args: object) -> TaskRef:
-        self._waiting[key] = Step(function, *args).as_task(key)
+        self.waiting[key] = Step(function, *args).as_task(key)
         return TaskRef(key)
 
     def read(self, index: Index, use: str, gates: Sequence[Key] = ()) -> Step:
@@ -103,7 +92,7 @@ class Builder:
         """
         if self._cost.tiles < _MANY_TILES:
             return step
-        self._others[_START] = Task(_START, int)
+        self.others[_START] = Task(_START, int)
         return Step(_after, TaskRef(_START), step)
 
     def _input(self, declared: Input, index: Index, use: str, gates: Sequence[Key]) -> object:
@@ -135,42 +124,17 @@ class Builder:
         inliner = self._inliners[declared.name]
         # An input that broadcasts along a leading axis has its strips cut once.
         index = broadcast(index, inliner.array.numblocks[: len(index)])
-        strips = self.key(f"{declared.name}_strips", *index)
-        tile = self.key(f"{declared.name}_tile", *index)
-        if strips not in self._waiting:
-            own = self._tile(declared, index, self._token)
+        if (declared.name, index) not in self._strips_cut:
+            own, parked = self._tile(declared, index, self._token), None
             if not inliner.waits_for(_chunk(declared, index)):
                 own = self._after_start(own)
             if not (self.evicts or inliner.is_parked(_chunk(declared, index))):
-                own = Step(fetch, self.add(tile, self.parking.park, own))
-            self.add(strips, Strips.of, self.layout.box(index), self._operation.halo, own)
-        return TaskRef(strips), TaskRef(tile) if tile in self._waiting else None
-
-    def array(
-        self, label: str, output: Output, tiles: Mapping[Index, Step], chunks: Chunks | None = None
-    ) -> da.Array:
-        """Return the array of these tiles. All the tasks that they need must have been added."""
-        name = f"{label}-{tokenize(self._token, label)}"
-        chunks = chunks or self.layout.chunks
-        as_chunk, last = (*[None] * (len(chunks) - 2), ...), (0,) if output.channels else ()
-        tasks: Tasks = {}
-        for index, tile in tiles.items():
-            place = (*index, *last)
-            key: Key = (name, *place)
-            tasks[key] = Step(operator.getitem, tile, as_chunk).as_task(key)
-        annotations = self._ancestry.annotations()
-        own = OperationLayer(self._waiting, self._others, self._cost, annotations)
-        graph = self._ancestry.under(
-            {
-                f"{self._operation.label}-tasks-{self._token}": own,
-                name: MaterializedLayer(tasks, annotations),
-            }
-        )
-        coarse = (tuple(-(-size // output.factor) for size in sizes) for sizes in chunks[-2:])
-        chunks = (*chunks[:-2], *coarse)
-        if output.channels:
-            chunks = (*chunks, (output.channels,))
-        return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), output.dtype))
+                parked = self.add(self.key(f"{declared.name}_tile", *index), self.parking.park, own)
+                own = Step(fetch, parked)
+            key, box = self.key(f"{declared.name}_strips", *index), self.layout.box(index)
+            strips = self.add(key, Strips.of, box, self._operation.halo, own)
+            self._strips_cut[declared.name, index] = strips, parked
+        return self._strips_cut[declared.name, index]
 
 
 def _by_name(operation: Operation, *tiles: object) -> dict[str, object]:

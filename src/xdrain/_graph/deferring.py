@@ -12,8 +12,8 @@ same moment, tile by tile.
 
 import operator
 import sys
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
 import dask.array as da
@@ -21,21 +21,14 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from dask.blockwise import Blockwise, blockwise
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
-from dask.task_spec import GraphNode, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import QUEUED
+from xdrain._graph.blueprints import Annotations, Key, LateLayer, Tasks
 from xdrain._graph.inlining import Inliner, Recipe
-from xdrain._graph.layers import (
-    Ancestry,
-    Annotations,
-    Key,
-    StandIn,
-    Tasks,
-    stand_in_name,
-    underlying,
-)
+from xdrain._graph.layers import Ancestry, StandIn, stand_in_name, underlying
 from xdrain._graph.layout import Index, broadcast
 from xdrain._graph.scratch import Parked
 
@@ -105,8 +98,8 @@ class _Load(Blockwise):  # type: ignore[misc]
         return self._queued.cull(keys, all_hlg_keys)
 
 
-class _Together(Layer):  # type: ignore[misc]
-    """The tasks that give the members' deferred tiles. They are built when dask asks for them.
+class _Together(LateLayer):
+    """The tasks that give the members' deferred tiles.
 
     Which members a computation needs is known only when dask culls its graph, so only then do they
     wait for each other. One variable of a Dataset costs no more than it would alone.
@@ -118,7 +111,7 @@ class _Together(Layer):  # type: ignore[misc]
         super().__init__()
         self._members = members
 
-    def _tasks(self, wanted: Mapping[str, Collection[Index]], together: bool) -> Tasks:
+    def _tasks_for(self, wanted: Mapping[str, Collection[Index]], together: bool) -> Tasks:
         tasks: Tasks = {}
         inliners = {name: Inliner(self._members[name].array, tasks) for name in wanted}
 
@@ -161,7 +154,7 @@ class _Together(Layer):  # type: ignore[misc]
             if needed := {index: None for index in indices if (name, *index) in keys}:
                 wanted[name] = needed
         # dask's own cull would look dependencies up in ``all_hlg_keys``, which lacks these tasks.
-        tasks = self._tasks(wanted, together=True)
+        tasks = self._tasks_for(wanted, together=True)
         needs: dict[Key, set[Key]] = {}
         stack = [key for key in tasks if key in keys]
         while stack:
@@ -171,21 +164,8 @@ class _Together(Layer):  # type: ignore[misc]
                 stack.extend(needs[key])
         return MaterializedLayer({key: tasks[key] for key in needs}, self.annotations), needs
 
-    @cached_property
-    def _uncut(self) -> Tasks:
-        return self._tasks(self._indices(), together=False)
-
-    def __getitem__(self, key: Key) -> GraphNode:
-        return self._uncut[key]
-
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._uncut)
-
-    def __len__(self) -> int:
-        return len(self._uncut)
-
-    def is_materialized(self) -> bool:
-        return False
+    def build(self) -> Tasks:
+        return self._tasks_for(self._indices(), together=False)
 
     def get_output_keys(self) -> set[Key]:
         return {(name, *index) for name, indices in self._indices().items() for index in indices}

@@ -5,7 +5,7 @@ slices, and broadcast where they have length 1. An operation's dask arrays share
 have one slice in each chunk.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -26,10 +26,11 @@ from xdrain._algorithms.tiles.contract import (
     Summary,
 )
 from xdrain._graph.arrays import overlapping, parked
-from xdrain._graph.builder import Builder
+from xdrain._graph.builder import Builder, Order
 from xdrain._graph.halos import surround
-from xdrain._graph.inlining import Inliner
-from xdrain._graph.layout import Cells, Index, PerSlice, PerTile, Source, boxed, broadcast
+from xdrain._graph.layers import Ancestry
+from xdrain._graph.layout import Cells, Index, Layout, PerSlice, PerTile, Source, boxed, broadcast
+from xdrain._graph.outputs import lazy_outputs, order_for, tiles_of
 from xdrain._graph.running import compute
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.steps import Step
@@ -70,12 +71,15 @@ class Engine:
             name = f"{label}-{tokenize(operation, inputs)}"
             result = overlapping(name, step, declared, cells, others, operation.halo, output.dtype)
             return parked(result, self.cache)
-        graph = Builder(self.cache, operation, inputs, self.wraps, self.repeats)
-        tiles = {
-            index: Step(step, graph.layout.box(index), graph.read(index, "apply"))
-            for index in np.ndindex(graph.layout.numblocks)
-        }
-        return graph.array(label, output, tiles)
+        order = self._order(operation, inputs)
+        return lazy_outputs(order, {label: output}, partial(_local_steps, step))[0]
+
+    def _order(
+        self, operation: Operation, inputs: Mapping[str, Source], boxes: list[Box] | None = None
+    ) -> Order:
+        if boxes is None:
+            boxes = Layout(tiles_of(operation, inputs), self.wraps).boxes()[0]
+        return order_for(operation, inputs, self.cache, self.wraps, self.repeats, boxes)
 
     def _overlappable(self, operation: Local, inputs: Mapping[str, Source]) -> Input | None:
         """Return the one raster of a stencil that ``map_overlap`` can run.
@@ -95,7 +99,7 @@ class Engine:
             and not (declared.channels or operation.channels)
             and self.cache.mode == "retain"
             and 0 < operation.halo <= min(map(min, cells.chunks[-2:]))
-            and not Inliner(cells, {}).waits_for((0,) * cells.ndim)
+            and not Ancestry([cells]).waits()
         )
         return declared if suits else None
 
@@ -115,14 +119,11 @@ class Engine:
             slices = _slices(reduction, inputs)
             summaries = [boxed(reduction.summarise(box, **tiles), 2) for box, tiles in slices]
             return PerSlice(_joined(summaries, reduction, inputs))
-        graph = Builder(self.cache, reduction, inputs, self.wraps, self.repeats)
-        layout = graph.layout
-        roots = {
-            root: Step(boxed, reduce_up(graph, reduction, where, root, layout.depth), 2)
-            for root in layout.roots()
-        }
-        chunks = (*layout.chunks[:-2], (1,), (1,))
-        return PerSlice(graph.array(reduction.label, Output(object), roots, chunks))
+        levels = Layout(tiles_of(reduction, inputs), self.wraps).boxes(where)
+        order = self._order(reduction, inputs, levels[0])
+        steps = partial(_reduction_steps, reduction, frozenset().union(*levels))
+        chunks = (*order.chunks[:-2], (1,), (1,))
+        return PerSlice(lazy_outputs(order, {reduction.label: Output(object)}, steps, chunks)[0])
 
     def then(
         self, label: str, function: Callable[..., Summary], *summaries: PerSlice[Any]
@@ -168,14 +169,29 @@ class Engine:
                 result = sweep_tile(sweep, box, None, tiles)
                 slices.append([_pick(sweep.label, one, box, result) for one in outputs.values()])
             return [_joined(parts, sweep, inputs) for parts in zip(*slices, strict=True)]
-        graph = Builder(self.cache, sweep, inputs, self.wraps, self.repeats)
-        results = dict(SweepTree(graph, sweep).results())
-        arrays = []
-        for name, output in outputs.items():
-            pick = partial(_pick, sweep.label, output)
-            tasks = {i: Step(pick, graph.layout.box(i), results[i]) for i in results}
-            arrays.append(graph.array(name, output, tasks))
-        return arrays
+        steps = partial(_sweep_steps, sweep, list(outputs.values()))
+        return lazy_outputs(self._order(sweep, inputs), outputs, steps)
+
+
+def _local_steps(step: Callable[[Box, Tiles], Array], graph: Builder) -> list[dict[Index, Step]]:
+    indices = np.ndindex(graph.layout.numblocks)
+    return [{i: Step(step, graph.layout.box(i), graph.read(i, "apply")) for i in indices}]
+
+
+def _reduction_steps(
+    reduction: Reduction[Summary], wanted: Collection[Box], graph: Builder
+) -> list[dict[Index, Step]]:
+    roots, depth = graph.layout.roots(), graph.layout.depth
+    return [{i: Step(boxed, reduce_up(graph, reduction, wanted, i, depth), 2) for i in roots}]
+
+
+def _sweep_steps(
+    sweep: AnySweep, outputs: Sequence[Output], graph: Builder
+) -> Iterator[dict[Index, Step]]:
+    results = dict(SweepTree(graph, sweep).results())
+    for output in outputs:
+        pick = partial(_pick, sweep.label, output)
+        yield {i: Step(pick, graph.layout.box(i), result) for i, result in results.items()}
 
 
 @dataclass(frozen=True)

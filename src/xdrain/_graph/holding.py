@@ -11,7 +11,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._graph.layers import Ancestry, Key, Tasks, underlying
+from xdrain._graph.blueprints import Key, Tasks
+from xdrain._graph.layers import Ancestry, underlying
 from xdrain._graph.layout import Layout
 from xdrain._graph.running import kept
 from xdrain._graph.scratch import Cache, fetch
@@ -20,7 +21,7 @@ from xdrain._graph.writes import writing
 
 def is_costly(array: da.Array) -> bool:
     """Tell whether one tile of the array needs a pass over all of them."""
-    return bool(Ancestry([array]).waiting_names())
+    return Ancestry([array]).waits()
 
 
 def held(arrays: Sequence[da.Array], cache: Cache, progress: str | None) -> list[da.Array]:

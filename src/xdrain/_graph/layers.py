@@ -1,42 +1,21 @@
-"""xdrain's own layers in a dask graph, and how to tell them from all the others."""
+"""What lies behind an array in its graph: xdrain's own layers, told from all the others."""
 
 import gc
 from collections.abc import Iterable, Iterator, Mapping
 from types import FunctionType, ModuleType
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
-from dask.task_spec import Alias, GraphNode, TaskRef
+from dask.task_spec import Alias, TaskRef
 
 from xdrain._compat import fuse_annotations
+from xdrain._graph.blueprints import Annotations, Blueprint, Key, OperationLayer
 from xdrain._graph.costs import Cost
 
-Key: TypeAlias = str | tuple[str, *tuple[int, ...]]
-Tasks: TypeAlias = dict[Key, GraphNode]
-Annotations: TypeAlias = dict[str, object]
 Kind = TypeVar("Kind")
-
-
-def name_of(key: Key) -> str:
-    return str(key[0] if isinstance(key, tuple) else key)
-
-
-class OperationLayer(MaterializedLayer):  # type: ignore[misc]
-    """The tasks of one operation, but for the last ones, which make its tiles.
-
-    The results of ``waiting`` tasks are small and meant to wait: summaries, answers, and handles
-    of parked tiles. Later operations refer to them, and never copy them.
-    """
-
-    def __init__(
-        self, waiting: Tasks, others: Tasks, cost: Cost, annotations: Annotations | None = None
-    ) -> None:
-        super().__init__({**others, **waiting}, annotations)
-        self.waiting_names = frozenset(map(name_of, waiting))
-        self.others, self.cost = others, cost
 
 
 class StandIn(MaterializedLayer):  # type: ignore[misc]
@@ -102,7 +81,7 @@ class Ancestry:
         for layer in self.ordinary.values():
             tasks.update(layer)
         for operation in self.operations.values():
-            tasks.update(operation.others)
+            tasks.update(operation.blueprint.built().others)
         for name, original in self._originals.items():
             for index in np.ndindex(original.numblocks):
                 tasks[name, *index] = Alias((name, *index), (original.name, *index))
@@ -110,6 +89,13 @@ class Ancestry:
 
     def waiting_names(self) -> set[str]:
         return {name for layer in self._all_operations() for name in layer.waiting_names}
+
+    def waits(self) -> bool:
+        """Tell whether a tile may have to wait for work on others. It builds no tasks."""
+        return any(layer.waits for layer in self._all_operations())
+
+    def blueprints(self) -> list[Blueprint]:
+        return [layer.blueprint for layer in self._all_operations()]
 
     def costs(self) -> list[Cost]:
         return [layer.cost for layer in self._all_operations()]

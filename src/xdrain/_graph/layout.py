@@ -28,7 +28,7 @@ def _span(level: int) -> int:
 
 
 class PerTile(Generic[Value]):
-    """An input that is worked out for each tile, from its box, while the graph is built."""
+    """An input that is worked out for each tile, from its box, when the call is made."""
 
     def __init__(self, function: Callable[[Box], Value], *identity: object) -> None:
         self.function, self.identity = function, identity
@@ -100,6 +100,16 @@ class Layout:
             for i, count in zip(index[-2:], self.numblocks[-2:], strict=True)
         )
         return [(*index[:-2], *place) for place in product(*ranges)]
+
+    def boxes(self, where: Callable[[Box], bool] | None = None) -> list[list[Box]]:
+        """Return those of each level that pass ``where``, as do all the blocks around them."""
+        levels: list[list[Box]] = []
+        places: list[Index] = [(0, 0)]
+        for level in range(self.depth, -1, -1):
+            places = [at for at in places if where is None or where(self.box(at, level))]
+            levels.insert(0, [self.box(at, level) for at in places])
+            places = [part for at in places for part in self.parts(at, level)] if level else []
+        return levels
 
     def roots(self) -> list[Index]:
         """Return the block that is the whole grid, for each slice."""

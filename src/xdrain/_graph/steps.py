@@ -8,7 +8,7 @@ from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
-from xdrain._graph.layers import Key
+from xdrain._graph.blueprints import Key
 
 
 class Step:

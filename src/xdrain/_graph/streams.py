@@ -18,8 +18,8 @@ from dask.tokenize import tokenize
 from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import Array
+from xdrain._graph.blueprints import Blueprint, Key, OperationLayer, Tasks
 from xdrain._graph.costs import Cost
-from xdrain._graph.layers import Key, OperationLayer, Tasks
 from xdrain._graph.layout import Layout, PerTile
 from xdrain._graph.scratch import Cache, Parking
 from xdrain._graph.tiling import Chunks
@@ -70,7 +70,8 @@ def streamed(
         waiting[key] = Task(key, partial(_park, streams[stream], parts, cache.parking()))
     on_disk = cache.mode == "disk"
     cost = Cost(len(tiles), 0, nbytes * (not on_disk), nbytes * on_disk, cache.directory)
-    layers = {f"decode-{token}": OperationLayer(waiting, {}, cost), name: tiles}
+    decoding = OperationLayer(Blueprint.of_waiting(waiting), cost, waits=bool(waiting))
+    layers = {f"decode-{token}": decoding, name: tiles}
     graph = HighLevelGraph(layers, {f"decode-{token}": set(), name: {f"decode-{token}"}})
     return da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
 

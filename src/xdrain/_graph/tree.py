@@ -1,6 +1,6 @@
 """The tasks that go up and down the tree of blocks: those of a reduction, and those of a sweep."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from dask.task_spec import TaskRef
@@ -21,19 +21,19 @@ Tiles: TypeAlias = Mapping[str, object]
 def reduce_up(
     graph: Builder,
     reduction: Reduction[Summary],
-    where: Callable[[Box], bool] | None,
+    wanted: Collection[Box],
     index: Index,
     level: int,
 ) -> TaskRef | None:
-    """Return a block's summary, of those of its tiles that pass ``where``, if any does."""
+    """Return a block's summary, of those of its tiles that are ``wanted``, if any is."""
     box = graph.layout.box(index, level)
-    if where is not None and not where(box):
+    if box not in wanted:
         return None
     if not level:
         tiles = graph.read(index, "summarise")
         return graph.add(graph.key("summary", *index), with_tiles, reduction.summarise, box, tiles)
     parts = graph.layout.parts(index, level)
-    found = (reduce_up(graph, reduction, where, part, level - 1) for part in parts)
+    found = (reduce_up(graph, reduction, wanted, part, level - 1) for part in parts)
     summaries = [summary for summary in found if summary is not None]
     if len(summaries) < 2:
         return summaries[0] if summaries else None

@@ -12,7 +12,7 @@ from dask.tokenize import tokenize
 from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._graph.layers import Tasks
+from xdrain._graph.blueprints import Tasks
 from xdrain._graph.layout import Index, Layout
 from xdrain._graph.tiling import Chunks
 

@@ -1,103 +1,131 @@
 """The tasks that hand each chunk of some arrays to its writer."""
 
 import uuid
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import dask.array as da
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from xdrain._algorithms.tiles.box import Array
+from xdrain._graph.blueprints import LateLayer, Tasks
 from xdrain._graph.inlining import Inliner
-from xdrain._graph.layers import Ancestry, Tasks, underlying
+from xdrain._graph.layers import Ancestry, underlying
 from xdrain._graph.layout import Index, boxed
 from xdrain._graph.running import compute
 from xdrain._graph.steps import Step, listed
 
 Writers: TypeAlias = Mapping[Index, Callable[[Array], object]]
+Work: TypeAlias = Sequence[tuple[da.Array, Writers]]
 
 #: A chunk that needs more parked results than this is a reduction, whose tasks run side by side.
 _MOST_INLINED = 64
 
 
-def write_chunks(
-    work: Sequence[tuple[da.Array, Writers]], progress: str | None = None
-) -> list[object]:
+def write_chunks(work: Work, progress: str | None = None) -> list[object]:
     """Write chunks of arrays, all in one graph, and return what the writers do.
 
     A chunk that has no writer is not made.
     """
-    writes = _Writes(work)
-    # A tile's chunks that wait for the same results are written by one task.
-    together: dict[object, list[Step]] = {}
-    for task, moment in writes.all:
-        together.setdefault(moment, []).append(task)
-    if not together:
+    if not any(writers for _, writers in work):
         return []
-    name = f"write-{writes.token}"
-    tasks: Tasks = {
-        (name, i): Step(listed, *group).as_task((name, i))
-        for i, group in enumerate(together.values())
-    }
-    last = f"written-{writes.token}"
-    tasks[last, 0] = Task((last, 0), _all_listed, *map(TaskRef, tasks))
-    graph = writes.array(last, tasks, 1)
-    del writes, together, tasks  # For a planet, they take hundreds of megabytes.
-    return list(compute(graph, progress).item())
+    return list(compute(_AllWritten.array(work), progress).item())
 
 
-def writing(work: Sequence[tuple[da.Array, Writers]]) -> da.Array:
+def writing(work: Work) -> da.Array:
     """Return a lazy array with one object for each writer."""
-    writes = _Writes(work)
-    name = f"write-{writes.token}"
-    tasks: Tasks = {
-        (name, i): Step(boxed, task, 1).as_task((name, i)) for i, (task, _) in enumerate(writes.all)
-    }
-    return writes.array(name, tasks, len(tasks))
+    return _EachWritten.array(work)
 
 
-class _Writes:
-    """A step for each chunk that is written, with its place and what it waits for.
+class _Writes(LateLayer):
+    """The tasks that write chunks.
 
-    A chunk that waits for a sweep is made inside its writer. Were it to share a task with another
-    array, as ``filled - dem`` does with ``dem``, that task's result would wait as long.
+    A chunk that waits for a sweep is made inside its writer: it is *inlined*. Were it to share a
+    task with another array, as ``filled - dem`` does with ``dem``, that task's result would wait as
+    long.
     """
 
-    def __init__(self, work: Sequence[tuple[da.Array, Writers]]) -> None:
-        self.token = uuid.uuid4().hex
-        self.all: list[tuple[Step, Hashable]] = []
-        self._others: Tasks = {}
-        self._inlined: list[da.Array] = []
-        self._plain: list[da.Array] = []
-        for number, (array, writers) in enumerate(work):
-            if writers:
-                self._add(underlying(array), writers, f"{number}{self.token}")
+    def __init__(self, work: Work) -> None:
+        super().__init__()
+        self._token = uuid.uuid4().hex
+        given = [(underlying(array), writers) for array, writers in work if writers]
+        self._work = [(array, writers, _is_inlined(array, writers)) for array, writers in given]
 
-    def _add(self, array: da.Array, writers: Writers, use: str) -> None:
-        inliner = Inliner(array, self._others) if Ancestry([array]).waiting_names() else None
-        if inliner is None or len(inliner.waits_for(next(iter(writers)))) > _MOST_INLINED:
-            self._plain.append(array)
+    @property
+    def name(self) -> str:
+        return f"written-{self._token}"
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The chunks of the array, which have one object each."""
+
+    @classmethod
+    def array(cls, work: Work) -> da.Array:
+        layer = cls(work)
+        plain = [array for array, _, is_inlined in layer._work if not is_inlined]
+        ancestry = Ancestry(array for array, _, is_inlined in layer._work if is_inlined)
+        layer.annotations = ancestry.annotations()
+        graph = ancestry.under({layer.name: layer})
+        graph.dependencies[layer.name] |= {name for one in plain for name in one.__dask_layers__()}
+        graph = HighLevelGraph.merge(*(array.dask for array in plain), graph)
+        return da.Array(graph, layer.name, ((1,) * layer.size,), meta=np.empty(0, object))
+
+    def steps(self, tasks: Tasks) -> Iterator[tuple[Step, Hashable]]:
+        """Yield each chunk's step, with its place and what it waits for. Add to ``tasks``."""
+        for number, (array, writers, is_inlined) in enumerate(self._work):
+            use = f"{number}{self._token}"
+            inliner = Inliner(array, tasks) if is_inlined else None
             for index, write in writers.items():
-                self.all.append((Step(write, TaskRef((array.name, *index))), (index, use)))
-            return
-        self._inlined.append(array)
-        for index, write in writers.items():
-            gates = inliner.waits_for(index)
-            task = Step(write, inliner.read(index, use, gates))
-            self.all.append((task, (index, *sorted(gates, key=str))))
+                if inliner is None:
+                    yield Step(write, TaskRef((array.name, *index))), (index, use)
+                else:
+                    gates = inliner.waits_for(index)
+                    step = Step(write, inliner.read(index, use, gates))
+                    yield step, (index, *sorted(gates, key=str))
 
-    def array(self, name: str, tasks: Tasks, size: int) -> da.Array:
-        ancestry = Ancestry(self._inlined)
-        graph = ancestry.under(
-            {name: MaterializedLayer(self._others | tasks, ancestry.annotations())}
-        )
-        graph.dependencies[name] |= {
-            layer for one in self._plain for layer in one.__dask_layers__()
-        }
-        graph = HighLevelGraph.merge(*(array.dask for array in self._plain), graph)
-        return da.Array(graph, name, ((1,) * size,), meta=np.empty(0, object))
+
+class _EachWritten(_Writes):
+    @property
+    def size(self) -> int:
+        return sum(len(writers) for _, writers, _ in self._work)
+
+    def build(self) -> Tasks:
+        tasks: Tasks = {}
+        for i, (step, _) in enumerate(self.steps(tasks)):
+            tasks[self.name, i] = Step(boxed, step, 1).as_task((self.name, i))
+        return tasks
+
+
+class _AllWritten(_Writes):
+    """Its one object is the list of what the writers return."""
+
+    size = 1
+
+    def build(self) -> Tasks:
+        tasks: Tasks = {}
+        # A tile's chunks that wait for the same results are written by one task.
+        together: dict[Hashable, list[Step]] = {}
+        for step, moment in self.steps(tasks):
+            together.setdefault(moment, []).append(step)
+        name = f"write-{self._token}"
+        for i, group in enumerate(together.values()):
+            tasks[name, i] = Step(listed, *group).as_task((name, i))
+        groups = (TaskRef((name, i)) for i in range(len(together)))
+        tasks[self.name, 0] = Task((self.name, 0), _all_listed, *groups)
+        return tasks
+
+
+def _is_inlined(array: da.Array, writers: Writers) -> bool:
+    ancestry = Ancestry([array])
+    if not ancestry.waits():
+        return False
+    if array.npartitions >= max(cost.tiles for cost in ancestry.costs()):
+        return True  # It is no reduction, and no task had to be built to know it.
+    return len(Inliner(array, {}).waits_for(next(iter(writers)))) <= _MOST_INLINED
 
 
 def _all_listed(*groups: list[object]) -> Array:
