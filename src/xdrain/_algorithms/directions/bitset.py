@@ -39,11 +39,14 @@ class Bitset(NamedTuple):
     bits: Array
 
     @classmethod
-    def of(cls, mask: Array, top: int, left: int) -> "Bitset":
-        """Pack a mask whose first cell lies at ``top``, ``left`` in the grid."""
-        words, row, col, window = _canvas(top, left, mask.shape)
-        window[...] = mask.view(np.uint8)
-        return cls(*_pack(words, row, col))
+    def of(cls, marks: Array, count: int, top: int, left: int) -> list["Bitset"]:
+        """Return the cells that each of the ``count`` lowest bits marks, of an array of bytes.
+
+        The array's first cell lies at ``top``, ``left`` in the grid.
+        """
+        words, row, col, window = _canvas(top, left, marks.shape)
+        window[...] = marks.view(np.uint8)
+        return [cls(*_pack(words, np.uint64(bit), row, col)) for bit in range(count)]
 
     @classmethod
     def union(cls, parts: Sequence["Bitset"]) -> "Bitset":
@@ -185,17 +188,18 @@ def _slots(keys: Array, wanted: Array) -> Array:
 
 
 @kernel
-def _pack(mask: Array, first_row: int, first_col: int) -> tuple[Array, Array]:
-    """Return the blocks of a boolean mask that is viewed as eight cells to a word."""
-    rows, cols = mask.shape[0] // 8, mask.shape[1]
+def _pack(marks: Array, bit: np.uint64, first_row: int, first_col: int) -> tuple[Array, Array]:
+    """Return the blocks of the cells that have this bit, in bytes that lie eight to a word."""
+    rows, cols = marks.shape[0] // 8, marks.shape[1]
     keys, bits = np.empty(rows * cols, np.int64), np.empty(rows * cols, np.uint64)
     count = 0
     for row in range(rows):
         for col in range(cols):
             block = _0
             for line in range(8):
+                lowest = marks[8 * row + line, col] >> bit & np.uint64(0x0101010101010101)
                 # The product gathers the lowest bit of each of eight bytes in its top byte.
-                byte = mask[8 * row + line, col] * np.uint64(0x0102040810204080) >> _56
+                byte = lowest * np.uint64(0x0102040810204080) >> _56
                 block |= byte << np.uint64(8 * line)
             keys[count], bits[count] = (first_row + row) * _ROW + first_col + col, block
             count += block != 0

@@ -126,14 +126,10 @@ def find_flats(box: Box, ringed: Array, level: Array) -> tuple[Crossing | None, 
     """Find the flats in what `steepest` gives for a tile and the ring around it."""
     codes, kinds = np.empty(box.shape, np.uint8), np.empty(box.shape, np.uint8)
     _find_exits(ringed, level, codes, kinds)
-    flats = _Flats(
-        Bitset.of(ringed == FLAT, box.top - 1, box.left - 1),
-        Bitset.of((kinds & _BY_EXIT) != 0, box.top, box.left),
-        Bitset.of((kinds & _BY_SLOPE) != 0, box.top, box.left),
-    )
+    (cells,) = Bitset.of(ringed == FLAT, 1, box.top - 1, box.left - 1)
+    flats = _Flats(cells, *Bitset.of(kinds, 2, box.top, box.left))
     if not has_seams(box):
         return None, Undrained(codes, flats)
-    cells = flats.cells
     ring = cells.on_lines(*ring_lines(box))
     enclosed = Search(cells).unreached(Distances.start(cells.only(ring)))
     crossing = flats.restricted(cells.only(~(enclosed | ring)))

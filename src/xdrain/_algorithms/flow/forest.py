@@ -21,8 +21,8 @@ from xdrain._algorithms.tiles.box import Array, Box, positions
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.tiles.pointers import shorten_paths
 
-#: Sources enter the order in bands of this many nodes, which keeps the work in the CPU's cache.
-_BAND = 1 << 16
+#: Sources enter the order in patches of so many rows and columns, which stay in the CPU's cache.
+_ROWS, _COLS = 32, 256
 
 
 class Links(NamedTuple):
@@ -88,7 +88,8 @@ class Forest:
             size + 1 + self.kept.size, np.uint8 if self.ids is None else np.uint32
         )
         order = np.empty(size + 1, np.uint32)
-        if _sort(self.down, waiting, order, values) < size:
+        width = self.box.shape[1] if self.ids is None else _COLS
+        if _sort(self.down, width, waiting, order, values) < size:
             raise self._loop_through(int((waiting > 1).argmax()))
         self._order = order[:size]
         return self._order
@@ -96,7 +97,7 @@ class Forest:
     def inbox_sums(self, nodes: Array) -> Array:
         """Return each kept node's own value, plus those of all the nodes that end in its inbox.
 
-        That needs no order, so it takes half as long as `add_down`.
+        That needs no order, so it is quicker than `add_down`.
         """
         size = self.down.size
         ends = np.arange(size, size + 1 + self.kept.size, dtype=np.uint32)
@@ -183,32 +184,36 @@ def _follow_codes(codes: Array, offsets: Array, down: Array) -> None:
 
 
 @kernel
-def _sort(down: Array, waiting: Array, order: Array, values: Array) -> int:
+def _sort(down: Array, width: int, waiting: Array, order: Array, values: Array) -> int:
     """Order the nodes from upstream down (Kahn 1962), and count those that are in no loop.
 
-    ``waiting`` is twice the donors still to come, plus 1 if there ever were any. No branch depends
-    on the terrain: a node is always written to the queue, and the tail moves on if it was ready.
+    The nodes lie in rows of this ``width``. ``waiting`` is twice the donors still to come, plus 1
+    if there ever were any. No branch depends on the terrain: a node is always written to the queue,
+    and the tail moves on if it was ready.
     """
     size = down.size
     for node in range(size):
         waiting[down[node]] = (waiting[down[node]] | 1) + 2
     head = tail = np.uint64(0)
-    for start in range(0, size, _BAND):
-        # Queue the band's sources, then all that they make ready, in whichever band it lies.
-        band = waiting[start : min(start + _BAND, size)]
-        for i in range(band.size):
-            order[tail] = start + i
-            tail += np.uint64(band[i] == 0)
+    for patch_row, patch_col in np.ndindex(size // (_ROWS * width) + 1, -(-width // _COLS)):
+        # Queue the patch's sources, then all that they make ready, in whichever patch it lies.
+        left = patch_col * _COLS
+        for row in range(patch_row * _ROWS, (patch_row + 1) * _ROWS):
+            start = row * width + left
+            line = waiting[start : min(start + min(_COLS, width - left), size)]
+            for i in range(line.size):
+                order[tail] = start + i
+                tail += np.uint64(line[i] == 0)
         while head < tail:
             stop = tail  # Nodes of one generation do not wait for each other.
             while head < stop:
                 below = down[order[head]]
                 if values.size:
                     values[below] += values[order[head]]
-                left = waiting[below] - 2
-                waiting[below] = left
+                to_come = waiting[below] - 2
+                waiting[below] = to_come
                 order[tail] = below
-                tail += np.uint64((left == 1) & (below < size))
+                tail += np.uint64((to_come == 1) & (below < size))
                 head += np.uint64(1)
     return int(np.int64(tail))
 
