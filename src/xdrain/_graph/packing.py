@@ -15,23 +15,30 @@ from xdrain._algorithms.tiles.jit import kernel
 _PIECE = 1 << 20
 
 
-def packed(value: object) -> bytes:
+def packed(value: object) -> list[bytes]:
+    """Return the bytes in parts, which are not worth a copy to join: an index, and then streams."""
     head, buffers = _pickled(value)
-    arrays = []
+    arrays, streams = [], []
     for buffer in buffers:
         raw, width = np.frombuffer(buffer.raw(), np.uint8), memoryview(buffer).itemsize
         width = width if width in (2, 4, 8) else 1
-        arrays.append((raw.size, width, [_compressed(piece, width) for piece in _pieces(raw)]))
-    return pickle.dumps((head, arrays), 5)
+        own = [_compressed(piece, width) for piece in _pieces(raw)]
+        arrays.append((raw.size, width, [len(stream) for stream in own]))
+        streams += own
+    index = pickle.dumps((head, arrays))
+    return [len(index).to_bytes(8) + index, *streams]
 
 
 def unpacked(data: Array) -> object:
-    head, arrays = pickle.loads(data.data)
+    """Return the value, from the joined parts."""
+    start = 8 + int.from_bytes(data[:8].data)
+    head, arrays = pickle.loads(data[8:start].data)
     buffers = []
-    for size, width, streams in arrays:
+    for size, width, lengths in arrays:
         buffers.append(raw := np.empty(size, np.uint8))
-        for stream, piece in zip(streams, _pieces(raw), strict=True):
-            _decompress(stream, width, piece)
+        for length, piece in zip(lengths, _pieces(raw), strict=True):
+            _decompress(data[start : start + length], width, piece)
+            start += length
     return pickle.loads(head, buffers=buffers)
 
 
@@ -62,7 +69,7 @@ def _compressed(piece: Array, width: int) -> bytes:
     return blosc.compress(planes, b"lz4", 5, blosc.NOSHUFFLE)
 
 
-def _decompress(stream: bytes, width: int, piece: Array) -> None:
+def _decompress(stream: Array, width: int, piece: Array) -> None:
     from numcodecs import blosc
 
     if width == 1:

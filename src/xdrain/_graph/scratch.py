@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import IO, Any, Literal
@@ -101,17 +102,22 @@ class _Arena:
         self._free: list[int] = []
         self.pages = 0
 
-    def write(self, data: bytes) -> list[int]:
+    def write(self, parts: Sequence[bytes]) -> list[int]:
+        """Write the parts one after another, and return their pages."""
         with self._lock:
-            pages = [self._lend() for _ in range(0, len(data), _PAGE)]
+            pages = [self._lend() for _ in range(0, sum(map(len, parts)), _PAGE)]
             try:
                 if self._file is None:
                     directory = scratch_directory(self._directory)
                     os.makedirs(directory, exist_ok=True)
                     self._file = tempfile.TemporaryFile(prefix="xdrain-", dir=directory)  # noqa: SIM115
-                for i, page in enumerate(pages):
-                    self._file.seek(page * _PAGE)
-                    self._file.write(memoryview(data)[i * _PAGE : (i + 1) * _PAGE])
+                written = 0
+                for part in map(memoryview, parts):
+                    while part:
+                        number, within = divmod(written, _PAGE)
+                        self._file.seek(pages[number] * _PAGE + within)
+                        count = self._file.write(part[: _PAGE - within])
+                        part, written = part[count:], written + count
                 self._file.flush()
             except OSError as error:
                 self.release(pages)
@@ -181,8 +187,8 @@ class Parked:
     def _arena(self) -> _Arena:
         return _arena(self._directory)
 
-    def _write(self, data: bytes) -> None:
-        self._pages, self._size = self._arena.write(data), len(data)
+    def _write(self, parts: Sequence[bytes]) -> None:
+        self._pages, self._size = self._arena.write(parts), sum(map(len, parts))
         self._value = None
         weakref.finalize(self, self._arena.release, self._pages)
 
@@ -196,12 +202,13 @@ class Parked:
 
     def __getstate__(self) -> tuple[str | None, bytes]:
         value = self._value
-        data = self._arena.read(self._pages, self._size) if value is None else packed(value)
-        return self._directory, bytes(data)
+        if value is None:
+            return self._directory, self._arena.read(self._pages, self._size).tobytes()
+        return self._directory, b"".join(packed(value))
 
     def __setstate__(self, state: tuple[str | None, bytes]) -> None:
         self._directory = state[0]
-        self._write(state[1])
+        self._write([state[1]])
 
     def __sizeof__(self) -> int:
         """Tell the scheduler the cost of moving the value, and a worker that of holding the handle.

@@ -28,7 +28,7 @@ class Fill(GivesSurface, SpillLevels[Unfilled]):
     ) -> tuple[Rim, Unfilled]:
         z = self.heights(box, stored, -np.inf)
         rim, pits = find_pits(box, z, outlets_in(box, z, sinks, seas), self.voids_drain)
-        if self.may_raise_early and rim.ids.size and z.min() > -np.inf:
+        if self.may_raise_early and rim.ids.size and _is_complete(z, stored):
             # Level lakes and a few wide labels take a third less scratch, and less time to pack.
             stored = pits.raised(z, None).astype(stored.dtype, copy=False)
             pits = pits.by_terminal(rim.ids.size + 1)
@@ -38,7 +38,7 @@ class Fill(GivesSurface, SpillLevels[Unfilled]):
         stored = state.stored
         z = self.heights.storage.values(box, stored, -np.inf)
         levels = state.pits.raised(z, answer)
-        if z.min() > -np.inf:
+        if _is_complete(z, stored):
             elevation = levels.astype(stored.dtype, copy=False)
             return Surface(elevation, np.empty(0, np.int64), np.empty(0, z.dtype), complete=True)
         missing = z == -np.inf
@@ -46,6 +46,11 @@ class Fill(GivesSurface, SpillLevels[Unfilled]):
         np.copyto(elevation, levels, "unsafe", where=~missing)
         voids = np.flatnonzero(missing & (levels > z))
         return Surface(elevation, voids, levels.flat[voids])
+
+
+def _is_complete(z: Array, stored: Array) -> bool:
+    """Tell whether a tile has no nodata. Floats that have none are decoded without a copy."""
+    return z is stored or bool(z.min() > -np.inf)
 
 
 class Depth(Fill):

@@ -44,6 +44,8 @@ class Forest:
     #: The kept nodes, with a target only where they flow straight out of the box.
     exits: Links
     _order: Array | None = None
+    #: The slot in which the stretch from each kept node ends.
+    _ends: Array | None = None
 
     @classmethod
     def of_tile(cls, box: Box, codes: Array, junctions: bool = False) -> "Forest":
@@ -95,19 +97,19 @@ class Forest:
         return self._order
 
     def inbox_sums(self, nodes: Array) -> Array:
-        """Return each kept node's own value, plus those of all the nodes that end in its inbox.
+        """Return each kept node's own value, plus those of the others that end in its inbox.
 
         That needs no order, so it is quicker than `add_down`.
         """
         size = self.down.size
-        ends = np.arange(size, size + 1 + self.kept.size, dtype=np.uint32)
-        ahead = np.concatenate([self.down, ends])
-        ahead[self.kept] = ends[1:]
+        slots = np.arange(size, size + 1 + self.kept.size, dtype=np.uint32)
+        ahead, sums = np.concatenate([self.down, slots]), np.zeros(slots.size, np.int64)
         shorten_paths(ahead)
-        sums = np.zeros(ends.size, np.int64)
         if (looping := _sum_at_ends(ahead, nodes, sums)) >= 0:
             raise self._loop_through(looping)
-        return sums[1:]
+        self._ends, own = ahead[self.kept].astype(np.int64), nodes[self.kept].astype(np.int64)
+        np.subtract.at(sums, self._ends - size, own)  # The level above passes those on.
+        return sums[1:] + own
 
     def _loop_through(self, node: int) -> ValueError:
         cell = node if self.ids is None else int(self.box.local(self.ids[node]))
@@ -144,8 +146,10 @@ class Forest:
     def links(self) -> Links:
         """Return the kept nodes' links. The order or the sums must have ruled out loops."""
         ids, targets = self.exits
-        known = np.zeros(self.down.size, np.uint32)  # numba's own zeros would touch every page.
-        inbox = _trace(self.down, self.kept, known) - (self.down.size + 1)
+        if self._ends is None:
+            known = np.zeros(self.down.size, np.uint32)  # numba's zeros would touch every page.
+            self._ends = _trace(self.down, self.kept, known)
+        inbox = self._ends - (self.down.size + 1)
         return Links(ids, np.where(inbox < 0, targets, ids[np.maximum(inbox, 0)]))
 
 
@@ -225,6 +229,7 @@ def _sum_at_ends(ahead: Array, values: Array, sums: Array) -> int:
     If a path has no end, return a node of its loop. No stretch of a path is walked twice.
     """
     size = np.uint32(values.size)
+    last, run = size, 0  # Neighbours mostly end together, so their sum stays in a register.
     for node in range(values.size):
         end = ahead[ahead[node]]  # Nearly always, that is the end already.
         if end < size:
@@ -237,7 +242,11 @@ def _sum_at_ends(ahead: Array, values: Array, sums: Array) -> int:
             while on_path < size:
                 ahead[on_path], on_path = end, ahead[on_path]
         ahead[node] = end
-        sums[end - size] += values[node]
+        if end != last:
+            sums[last - size] += run
+            last, run = end, 0
+        run += values[node]
+    sums[last - size] += run
     return -1
 
 
