@@ -119,6 +119,7 @@ def benchmarks(session):
     session.run("python", "benchmarks/compare.py", *options, *session.posargs)
     if not session.posargs:
         session.run("python", "benchmarks/catchments.py", "--peers", peers)
+        session.run("python", "benchmarks/cog_sizes.py")
 
 
 @nox.session

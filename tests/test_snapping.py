@@ -83,6 +83,13 @@ def test_an_area_that_matches_nothing_is_not_found(area, reported, tiling):
     assert area.hydro.snap([GAUGE], 400, reported, tolerance=1e3)["found"][0]
 
 
+def test_gauges_of_which_none_was_found_have_no_watersheds(net, tiling):
+    gauges = net.hydro.snap([(4_000_700, 3_499_200)], 100, 1e12)
+    sheds = net.hydro.watershed(gauges[gauges.found])
+    assert_cells(sheds.watershed, np.zeros((150, 150)))
+    assert sheds.hydro.polygons().empty
+
+
 @pytest.mark.parametrize(("size", "cells"), [(1, 30), (100, 3)])
 def test_the_default_distance(size, cells):
     counts = raster(np.ones((1, 40)), size)

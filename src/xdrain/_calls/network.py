@@ -72,8 +72,8 @@ def watershed(directions: Raster, outlets: "Points | Other", **options: Unpack[K
         Flow directions, or a Dataset that has them.
     outlets
         (x, y) pairs in the raster's CRS, or a GeoDataFrame of points, lines or polygons in any: the
-        first is label 1. Put gauges on the streams first, with `snap`. Or a raster of labels, such
-        as `stream_links`.
+        first is label 1, and with no rows all cells are 0. Put gauges on the streams first, with
+        `snap`. Or a raster of labels, such as `stream_links`.
     **options
         ``variable``, ``name``, and those of `set_options`.
 
@@ -103,6 +103,8 @@ def watershed(directions: Raster, outlets: "Points | Other", **options: Unpack[K
 
 
 def _placed(plan: Plan, given: Points) -> dict[str, Source]:
+    if features.is_features(given) and not len(given):  # A selection of gauges may keep none.
+        return {"outlets": features.numbered_cells(np.empty(0, np.int64))}
     outlets = Outlets.of(given, plan.grid)
     if outlets.parts is None:
         features.coordinates(given, plan.grid, "outlet")  # It names one that has no location.
