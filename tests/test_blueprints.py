@@ -36,6 +36,16 @@ def test_an_operation_is_built_when_it_first_runs(built):
     assert gc.isenabled()
 
 
+def test_a_later_assignment_does_not_change_a_result():
+    dem = raster([[5.0, 5, 5], [5, 1, 5], [5, 5, 4]]).chunk()
+    results = dem.hydro.fill_depressions(), dem.hydro.slope(), dem.hydro.route().elevation
+    expected = dem.compute().hydro.slope()
+    dem[:] = 9
+    assert_cells(results[1], expected)
+    for filled in results[::2]:
+        assert_cells(filled, [[5, 5, 5], [5, 4, 5], [5, 5, 4]])
+
+
 def test_a_graph_travels_without_its_tasks():
     counts = xdrain.synthetic_dem(160).hydro.route(tile_size=10).flow_accumulation.data
     before = len(pickle.dumps(counts))

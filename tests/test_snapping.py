@@ -83,7 +83,9 @@ def test_an_area_that_matches_nothing_is_not_found(area, reported, tiling):
     assert area.hydro.snap([GAUGE], 400, reported, tolerance=1e3)["found"][0]
 
 
-def test_gauges_of_which_none_was_found_have_no_watersheds(net, tiling):
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_gauges_of_which_none_was_found_have_no_watersheds(net, is_lazy):
+    net = net.chunk() if is_lazy else net
     gauges = net.hydro.snap([(4_000_700, 3_499_200)], 100, 1e12)
     sheds = net.hydro.watershed(gauges[gauges.found])
     assert_cells(sheds.watershed, np.zeros((150, 150)))

@@ -43,10 +43,7 @@ def order_for(
     repeats: bool,
     boxes: Iterable[Box],
 ) -> Order:
-    """Only the tiles with these ``boxes`` may be read.
-
-    Their `PerTile` inputs are worked out here, so that what those are made from need not travel.
-    """
+    """Only the tiles with these ``boxes`` may be read."""
     chunks, boxes = tiles_of(operation, inputs), list(boxes)
     input_bytes = sum(
         given.itemsize * max(declared.channels, 1)
@@ -55,12 +52,15 @@ def order_for(
     )
     cost = cost_of(operation, chunks, input_bytes, cache.mode, cache.directory)
     token = tokenize(cache, operation, inputs, wraps, repeats)
-    worked_out = {
-        name: PerTile({box: given.function(box) for box in boxes}.__getitem__)
-        for name, given in inputs.items()
-        if isinstance(given, PerTile)
-    }
-    return Order(operation, {**inputs, **worked_out}, chunks, cache, wraps, repeats, token, cost)
+    fixed = {name: _as_it_is_now(given, boxes) for name, given in inputs.items()}
+    return Order(operation, fixed, chunks, cache, wraps, repeats, token, cost)
+
+
+def _as_it_is_now(given: Source, boxes: Iterable[Box]) -> Source:
+    """Return an input that no later assignment changes, and that travels without its makings."""
+    if isinstance(given, PerTile):
+        return PerTile({box: given.function(box) for box in boxes}.__getitem__)
+    return given.copy() if isinstance(given, da.Array) else given
 
 
 def lazy_outputs(

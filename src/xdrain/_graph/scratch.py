@@ -112,12 +112,13 @@ class _Arena:
                     os.makedirs(directory, exist_ok=True)
                     self._file = tempfile.TemporaryFile(prefix="xdrain-", dir=directory)  # noqa: SIM115
                 written = 0
-                for part in map(memoryview, parts):
-                    while part:
+                for part in parts:
+                    rest = memoryview(part)
+                    while rest:
                         number, within = divmod(written, _PAGE)
                         self._file.seek(pages[number] * _PAGE + within)
-                        count = self._file.write(part[: _PAGE - within])
-                        part, written = part[count:], written + count
+                        count = self._file.write(rest[: _PAGE - within])
+                        rest, written = rest[count:], written + count
                 self._file.flush()
             except OSError as error:
                 self.release(pages)
