@@ -3,26 +3,20 @@
 import json
 import os
 import pickle
-import tempfile
 import time
 from collections import Counter
 from functools import cache
-from itertools import chain
 
-import dask.array as da
 import numpy as np
 import psutil
 import xarray as xr
 from dask.callbacks import Callback
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
 from distributed import SchedulerPlugin, WorkerPlugin
 from harness import GB, main, row, run, workers_or_threads
 from scale import THRESHOLD, job, write_streams_and_check
 
 import xdrain
 from xdrain._graph import costs
-from xdrain._graph.blueprints import LateLayer
 from xdrain._graph.scratch import Parked
 
 #: 10¹² cells make 245 x 245 tiles of this side.
@@ -80,56 +74,6 @@ def planet():
             "{wall:.0f} s, {peak:.2f} GB".format(**result)
             + f", {result['tasks'] / 245**2:.1f} tasks a tile",
         )
-
-
-def save_shape(folder, side, path):
-    """Keep only which task needs which, of the graph that would run."""
-    costs._BEST_COMPRESSION = GB
-
-    def save(graph):
-        numbers = {key: number for number, key in enumerate(graph)}
-        needs = [[numbers[key] for key in task.dependencies] for task in graph.values()]
-        np.savez(path, needs=list(chain(*needs)), starts=np.cumsum([0, *map(len, needs)]))
-        leave_with()
-
-    with Callback(start=save), xdrain.set_options(tile_size=TILE):
-        xdrain.synthetic_dem(side).hydro.route(THRESHOLD).hydro.to_zarr(folder / "out.zarr")
-
-
-class EmptyTasks(LateLayer):
-    """A graph of that shape whose tasks have no arguments, and which only the scheduler holds."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.path = path
-
-    def build(self):
-        needs, starts = np.load(self.path).values()
-        refs = [TaskRef(("empty", number)) for number in range(starts.size - 1)]
-        tasks = {
-            ref.key: Task(ref.key, list, *(refs[i] for i in needs[start:stop]))
-            for ref, start, stop in zip(refs, starts, starts[1:], strict=False)
-        }
-        leaves = np.setdiff1d(np.arange(len(refs)), needs)
-        return {**tasks, ("last", 0): Task(("last", 0), list, *(refs[i] for i in leaves))}
-
-
-def until_first_empty_task(folder, path):
-    graph = HighLevelGraph({"last": EmptyTasks(path)}, {"last": set()})
-    with workers_or_threads(2) as client:
-        client.register_plugin(FirstTask(time.time()))
-        da.Array(graph, "last", ((1,),), dtype=object).compute(optimize_graph=False)
-
-
-def floor():
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/shape.npz"
-        run(save_shape, side=PLANET, path=path)
-        result = run(until_first_empty_task, path=path)
-    row(
-        "As many empty tasks, with the same dependencies, on a Client",
-        "{wall:.0f} s, {peak:.2f} GB".format(**result),
-    )
 
 
 def persist():
@@ -246,4 +190,4 @@ def projection():
 
 
 if __name__ == "__main__":
-    main([planet, persist, traffic, speckle], on_request=[floor, many, huge, projection])
+    main([planet, persist, traffic, speckle], on_request=[many, huge, projection])

@@ -134,7 +134,7 @@ class _Together(LateLayer):
         for name, indices in wanted.items():
             for index in indices:
                 gates = gates_of(name, index)
-                tile = inliners[name].read(index, name, gates)
+                tile = inliners[name].by_recipe(index, name, gates)
                 key: Key = (name, *index)
                 defer = partial(DeferredTile, cast(Recipe, tile.function))
                 tasks[key] = Task(key, defer, *tile.args, *map(TaskRef, gates))
@@ -183,7 +183,7 @@ def delayed_until(array: da.Array, other: da.Array) -> da.Array:
     inliner = Inliner(array, tasks, repeat=True)
     for index in np.ndindex(array.numblocks):
         gate: Key = (other.name, *broadcast(index, other.numblocks))
-        tile = inliner.read(index, token, [gate])
+        tile = inliner.by_recipe(index, token, [gate])
         tasks[name, *index] = Task((name, *index), tile.function, *tile.args, TaskRef(gate))
     own = ancestry.under({name: MaterializedLayer(tasks, ancestry.annotations())})
     own.dependencies[name] |= set(other.__dask_layers__())

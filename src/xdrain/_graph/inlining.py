@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import DataNode, GraphNode, TaskRef
+from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import convert_legacy_graph
@@ -157,7 +157,19 @@ class Inliner:
         return all(map(self._is_waiting, recipe.inputs)) and not reads_a_source
 
     def read(self, index: Index, use: str, gates: Sequence[Key] = ()) -> Step:
-        """Return a step that gives the tile.
+        """As `by_recipe`, but without the recipe where that is one of xdrain's own tasks.
+
+        Most are, and in a large graph the wrappings would take a twentieth of the memory.
+        """
+        step, recipe = self.by_recipe(index, use, gates), self._recipe(index)
+        task = recipe.steps[0] if len(recipe.steps) == 1 else None
+        if not (isinstance(task, Task) and isinstance(task.func, Step)):
+            return step
+        refs = dict(zip(recipe.inputs, step.args, strict=True))
+        return Step(task.func, *(refs[ref.key] for ref in task.args))
+
+    def by_recipe(self, index: Index, use: str, gates: Sequence[Key] = ()) -> Step:
+        """Return a step that gives the tile. Its function is a `Recipe`.
 
         Shared tasks are copied once for each ``use``. The first of the copies wait for the
         ``gates`` of the first tile that needs them, so that they are not made early.

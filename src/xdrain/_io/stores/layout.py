@@ -2,9 +2,10 @@
 
 import json
 import uuid
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise, starmap
 
 import dask.array as da
 import numcodecs
@@ -18,6 +19,7 @@ from zarr.storage import MemoryStore
 
 from xdrain._algorithms.tiles.box import Array
 from xdrain._graph.layout import Index
+from xdrain._graph.tiling import Chunks
 from xdrain._graph.writes import Writers
 from xdrain._io.stores.contents import in_publishing_order, is_document
 from xdrain._io.stores.groups import group_document, quietly
@@ -47,8 +49,8 @@ class Layout:
     files: dict[str, bytes]
     #: The lazy variables. Each of their tiles is one file.
     tiled: dict[str, xr.Variable]
-    #: The key of each of those tiles.
-    tile_keys: dict[str, dict[Index, str]]
+    #: For each of them, what gives a tile's key in the array's folder.
+    key_of: Mapping[str, Callable[[Index], str]]
     zarr_format: int
 
     @classmethod
@@ -65,17 +67,18 @@ class Layout:
         store = MemoryStore(files)
         with quietly():
             empty.to_zarr(store, compute=False, consolidated=consolidated, zarr_format=zarr_format)
-        keys = {}
-        for name, variable in tiled.items():
-            key_of = zarr.open_array(store, path=name).metadata.encode_chunk_key
-            keys[name] = {at: f"{name}/{key_of(at)}" for at in np.ndindex(variable.data.numblocks)}
+        keys = {name: zarr.open_array(store, path=name).metadata.encode_chunk_key for name in tiled}
         return cls({key: file.to_bytes() for key, file in files.items()}, tiled, keys, zarr_format)
 
     def part(self, name: str) -> Files:
         """Return the files of one array or, given no name, of the whole group."""
         prefix = f"{name}/" if name else ""
         own = {key[len(prefix) :]: self.files[key] for key in self.files if key.startswith(prefix)}
-        tiles = (key for keys in self.tile_keys.values() for key in keys.values())
+        tiles = (
+            f"{array}/{self.key_of[array](index)}"
+            for array, variable in self.tiled.items()
+            for index in np.ndindex(variable.data.numblocks)
+        )
         return Files(
             {key: own[key] for key in in_publishing_order(filter(is_document, own))},
             {key: own[key] for key in own if not is_document(key)},
@@ -105,12 +108,9 @@ class Layout:
             if key.startswith(f"{name}/") and is_document(key)
         }
         array = _Array(name, tuple(map(str, variable.dims)), documents, self.zarr_format)
-        regions = da.core.slices_from_chunks(variable.data.chunks)
-        return variable.data, {
-            index: partial(_write, array, region, key, put)
-            for (index, key), region in zip(self.tile_keys[name].items(), regions, strict=True)
-            if key not in done
-        }
+        return variable.data, _TileWriters(
+            array, variable.data.chunks, self.key_of[name], put, done
+        )
 
 
 def _prepare(variable: xr.Variable, zarr_format: int, shards: bool) -> None:
@@ -138,6 +138,39 @@ class _Array:
     dims: tuple[str, ...]
     documents: Mapping[str, bytes]
     zarr_format: int
+
+
+class _TileWriters(Writers):
+    """The writer of each tile that is not done. A planet has too many to keep them all."""
+
+    def __init__(
+        self,
+        array: _Array,
+        chunks: Chunks,
+        key_of: Callable[[Index], str],
+        put: Callable[[str, Buffer], object],
+        done: Collection[str],
+    ) -> None:
+        self._array, self._key_of, self._put = array, key_of, put
+        self._slices = [list(starmap(slice, pairwise([0, *accumulate(sizes)]))) for sizes in chunks]
+        self._is_wanted = np.ones(tuple(map(len, chunks)), bool)
+        for index in np.ndindex(self._is_wanted.shape) if done else ():
+            self._is_wanted[index] = self._key(index) not in done
+
+    def _key(self, index: Index) -> str:
+        return f"{self._array.name}/{self._key_of(index)}"
+
+    def __getitem__(self, index: Index) -> Callable[[Array], object]:
+        if not self._is_wanted[index]:
+            raise KeyError(index)
+        region = tuple(slices[i] for slices, i in zip(self._slices, index, strict=True))
+        return partial(_write, self._array, region, self._key(index), self._put)
+
+    def __iter__(self) -> Iterator[Index]:
+        return (index for index in np.ndindex(self._is_wanted.shape) if self._is_wanted[index])
+
+    def __len__(self) -> int:
+        return int(self._is_wanted.sum())
 
 
 def _write(
