@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import IO, Any, Literal
@@ -18,7 +18,8 @@ from xdrain._compat import is_in_a_task, running_worker
 from xdrain._graph.costs import RECENT, free_space, require_room
 from xdrain._graph.packing import likely_size, packed, unpacked
 
-_PAGE = 1 << 18
+#: Scratch is lent in pages, and written in the blocks of a usual file system.
+_PAGE, _BLOCK = 1 << 18, 1 << 12
 #: What a handle weighs in a worker's memory.
 _HANDLE_BYTES = 1 << 10
 #: The "auto" cache retains rasters of up to this many cells.
@@ -111,14 +112,9 @@ class _Arena:
                     directory = scratch_directory(self._directory)
                     os.makedirs(directory, exist_ok=True)
                     self._file = tempfile.TemporaryFile(prefix="xdrain-", dir=directory)  # noqa: SIM115
-                written = 0
-                for part in parts:
-                    rest = memoryview(part)
-                    while rest:
-                        number, within = divmod(written, _PAGE)
-                        self._file.seek(pages[number] * _PAGE + within)
-                        count = self._file.write(rest[: _PAGE - within])
-                        rest, written = rest[count:], written + count
+                for page, content in zip(pages, _in_pages(parts), strict=True):
+                    self._file.seek(page * _PAGE)
+                    self._file.write(content)
                 self._file.flush()
             except OSError as error:
                 self.release(pages)
@@ -154,6 +150,21 @@ class _Arena:
                 file, self._file, self._free, self.pages = self._file, None, [], 0
                 if file is not None:
                     file.raw.close()  # type: ignore[attr-defined]  # No flush: the disk may be full.
+
+
+def _in_pages(parts: Sequence[bytes]) -> Iterator[bytearray]:
+    """To write a part of one of its blocks, the system would first read that from the disk."""
+    page, filled = bytearray(_PAGE), 0
+    for part in parts:
+        rest = memoryview(part)
+        while rest:
+            count = min(len(rest), _PAGE - filled)
+            page[filled : filled + count] = rest[:count]
+            rest, filled = rest[count:], (filled + count) % _PAGE
+            if not filled:
+                yield page
+    if filled:
+        yield page[: -(-filled // _BLOCK) * _BLOCK]
 
 
 _ARENAS: dict[tuple[int, str | None], _Arena] = {}
