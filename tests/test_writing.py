@@ -264,9 +264,10 @@ def test_a_marker_that_is_declared_after_decoding_is_stored(encoding):
 
 @pytest.mark.parametrize("key", ["_FillValue", "missing_value"])
 @pytest.mark.parametrize("marker", [np.nan, -32768.0, 0.5])
-def test_a_marker_that_integers_cannot_hold_takes_none_of_their_values(key, marker):
+@pytest.mark.parametrize("place", ["attrs", "encoding"])
+def test_a_marker_that_integers_cannot_hold_takes_none_of_their_values(key, marker, place):
     dem = raster([[0.0, 1, 2]]).rename("z")
-    dem.encoding[key] = marker
+    getattr(dem, place)[key] = marker
     dem.copy(data=np.uint8([[0, 1, 2]])).chunk().hydro.to_zarr("a.zarr")
     assert_cells(xr.open_zarr("a.zarr").z, [[0, 1, 2]])
     assert_cells(xdrain.open_dem("a.zarr"), [[0, 1, 2]])

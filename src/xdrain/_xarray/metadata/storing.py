@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xdrain._algorithms.tiles.box import DType
 from xdrain._algorithms.tiles.decoding import UNLIMITED
@@ -18,9 +19,7 @@ def for_zarr(variable: xr.Variable, layout: Mapping[str, object]) -> None:
     encoding.update(layout)
     if encoding.pop("_Unsigned", None):  # Zarr has unsigned types, and xarray may lose the flag.
         _forget_packing(variable)
-    if _has_unfit_marker(variable):  # xarray would cast it, and so make nodata of a real value.
-        _forget_packing(variable)
-        encoding.pop("fill_value", None)
+    _forget_unfit_markers(variable)
     if "_FillValue" in attrs and "_FillValue" in encoding:
         # A marker was declared after the file's own became NaN. Both are stored as the new one.
         _forget_packing(variable)
@@ -34,13 +33,24 @@ def for_zarr(variable: xr.Variable, layout: Mapping[str, object]) -> None:
         encoding["fill_value"] = fill
 
 
-def _has_unfit_marker(variable: xr.Variable) -> bool:
-    """Tell whether integers keep a marker that they cannot hold, as after ``copy(data=...)``."""
-    encoding = variable.encoding
-    stored = np.dtype(encoding.get("dtype", variable.dtype))
-    keys = "_FillValue", "missing_value"
-    markers = (marker for key in keys for marker in tags.numbers_in(encoding.get(key)))
-    return stored.kind in "iu" and not all(nodata.in_dtype([one], stored) for one in markers)
+def _forget_unfit_markers(variable: xr.Variable) -> None:
+    """Integers may keep a marker that they cannot hold, as after ``astype`` or ``copy(data=...)``.
+
+    xarray would fail on it, or cast it, and so make nodata of a real value.
+    """
+    attrs, encoding = variable.attrs, variable.encoding
+    for key in ("_FillValue", "missing_value"):
+        if not _can_hold(np.dtype(encoding.get("dtype", variable.dtype)), encoding.get(key)):
+            _forget_packing(variable)
+            encoding.pop("fill_value", None)
+        if not _can_hold(variable.dtype, attrs.get(key)):
+            del attrs[key]
+
+
+def _can_hold(dtype: DType, markers: ArrayLike | None) -> bool:
+    if dtype.kind not in "iu":
+        return True
+    return all(nodata.in_dtype([marker], dtype) for marker in tags.numbers_in(markers))
 
 
 def _forget_packing(variable: xr.Variable) -> None:
