@@ -49,7 +49,7 @@ class Layout:
     files: dict[str, bytes]
     #: The lazy variables. Each of their tiles is one file.
     tiled: dict[str, xr.Variable]
-    #: For each of them, what gives a tile's key in the array's folder.
+    #: For each of them, what gives the key of a tile.
     key_of: Mapping[str, Callable[[Index], str]]
     zarr_format: int
 
@@ -67,7 +67,12 @@ class Layout:
         store = MemoryStore(files)
         with quietly():
             empty.to_zarr(store, compute=False, consolidated=consolidated, zarr_format=zarr_format)
-        keys = {name: zarr.open_array(store, path=name).metadata.encode_chunk_key for name in tiled}
+        keys = {
+            name: partial(
+                _tile_key, name, zarr.open_array(store, path=name).metadata.encode_chunk_key
+            )
+            for name in tiled
+        }
         return cls({key: file.to_bytes() for key, file in files.items()}, tiled, keys, zarr_format)
 
     def part(self, name: str) -> Files:
@@ -75,14 +80,15 @@ class Layout:
         prefix = f"{name}/" if name else ""
         own = {key[len(prefix) :]: self.files[key] for key in self.files if key.startswith(prefix)}
         tiles = (
-            f"{array}/{self.key_of[array](index)}"
+            self.key_of[array](index)
             for array, variable in self.tiled.items()
+            if name in ("", array)
             for index in np.ndindex(variable.data.numblocks)
         )
         return Files(
             {key: own[key] for key in in_publishing_order(filter(is_document, own))},
             {key: own[key] for key in own if not is_document(key)},
-            {key[len(prefix) :] for key in tiles if key.startswith(prefix)},
+            {key[len(prefix) :] for key in tiles},
         )
 
     def storage(self) -> dict[str, object]:
@@ -111,6 +117,10 @@ class Layout:
         return variable.data, _TileWriters(
             array, variable.data.chunks, self.key_of[name], put, done
         )
+
+
+def _tile_key(name: str, encode: Callable[[Index], str], index: Index) -> str:
+    return f"{name}/{encode(index)}"
 
 
 def _prepare(variable: xr.Variable, zarr_format: int, shards: bool) -> None:
@@ -155,16 +165,13 @@ class _TileWriters(Writers):
         self._slices = [list(starmap(slice, pairwise([0, *accumulate(sizes)]))) for sizes in chunks]
         self._is_wanted = np.ones(tuple(map(len, chunks)), bool)
         for index in np.ndindex(self._is_wanted.shape) if done else ():
-            self._is_wanted[index] = self._key(index) not in done
-
-    def _key(self, index: Index) -> str:
-        return f"{self._array.name}/{self._key_of(index)}"
+            self._is_wanted[index] = self._key_of(index) not in done
 
     def __getitem__(self, index: Index) -> Callable[[Array], object]:
         if not self._is_wanted[index]:
             raise KeyError(index)
         region = tuple(slices[i] for slices, i in zip(self._slices, index, strict=True))
-        return partial(_write, self._array, region, self._key(index), self._put)
+        return partial(_write, self._array, region, self._key_of(index), self._put)
 
     def __iter__(self) -> Iterator[Index]:
         return (index for index in np.ndindex(self._is_wanted.shape) if self._is_wanted[index])
