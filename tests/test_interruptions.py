@@ -241,6 +241,7 @@ def test_a_stopped_writer_leaves_the_old_or_the_new(writer, kind, overwrite, tmp
                 with before_each_step(place, fail):
                     write()
             except OSError:
+                sync(stragglers())  # zarr's other writes go on after one has failed.
                 failed.append(place.state())
             else:  # Only tidying failed.
                 assert writer.seeds(path) == {NEW}
