@@ -8,8 +8,8 @@ import tempfile
 ROW_LOOPS = {
     "depressions.spill_levels": ["_point_downhill"],
     "depressions.saddles": ["_lowest_labels", "saddles_between"],
-    "directions.steepest": ["_steepest", "_without_descent"],
-    "directions.flats": ["_find_exits", "_descend_scores"],
+    "routing.steepest_descent": ["_steepest", "_without_descent"],
+    "routing.flats": ["_find_exits", "_descend_scores"],
     "terrain.stencils": [
         "slope",
         "aspect",

@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_cells, raster
 
 import xdrain
-from xdrain._graph import outputs
+from xdrain._graph import builder as outputs
 from xdrain._graph.builder import Builder
 
 

@@ -5,10 +5,9 @@ import pytest
 from helpers import assert_cells, dems, directions, floats, raster, tilings
 from hypothesis import given
 
-from xdrain._algorithms.directions.compass import CODES, EASTWARD, NODATA, SOUTHWARD, donors
-from xdrain._algorithms.flow.from_downstream import FromDownstream
-from xdrain._algorithms.flow.from_upstream import FromUpstream
+from xdrain._algorithms.paths.sweeps import FromDownstream, FromUpstream
 from xdrain._algorithms.tiles.adjacency import inner, shifted
+from xdrain._algorithms.tiles.compass import CODES, EASTWARD, NODATA, SOUTHWARD, donors
 from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Like, Local
 from xdrain._algorithms.tiles.reductions import ByLabel, Table
 from xdrain._xarray import read

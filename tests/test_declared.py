@@ -18,7 +18,8 @@ from rasterio.enums import ColorInterp
 import xdrain
 from xdrain._io.credentials import gdal_settings, gdal_using
 from xdrain._io.listing import expand
-from xdrain._io.readers import UNFINISHED_FILE, open_source, text_grids
+from xdrain._io.readers import open_source, text_grids
+from xdrain._io.readers.zarr_stores import UNFINISHED_FILE
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

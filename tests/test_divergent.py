@@ -199,8 +199,8 @@ def test_a_plane_in_tiles(method, angle):
 
 @pytest.mark.parametrize("cache", CACHES)
 def test_a_plane_that_does_not_fit_is_refused_and_terrain_is_not(monkeypatch, cache):
-    monkeypatch.setattr("xdrain._graph.memory.FEW_BYTES", 0)
-    monkeypatch.setattr("xdrain._graph.memory.free_memory", lambda: 7_000_000)
+    monkeypatch.setattr("xdrain._graph.costs.FEW_BYTES", 0)
+    monkeypatch.setattr("xdrain._graph.costs.free_memory", lambda: 7_000_000)
     rough, smooth = (
         dem.hydro.flow_direction("mfd").chunk().hydro.upstream_area(tile_size=150, cache=cache)
         for dem in (xdrain.synthetic_dem(300).compute(), plane(0.3, 2, 2, 300))

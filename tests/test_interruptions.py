@@ -28,8 +28,8 @@ from matplotlib.figure import Figure
 from zarr.core.sync import sync
 
 import xdrain
-from xdrain._io import disk
-from xdrain._io.geopackage import draft_geopackage
+from xdrain._io import locks as disk
+from xdrain._io.features.layers import draft_geopackage
 from xdrain._io.publishing import publishing
 
 pytestmark = pytest.mark.usefixtures("one_thread")

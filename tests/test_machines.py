@@ -153,7 +153,7 @@ def test_tables_of_every_cell_are_within_the_estimate_or_refused(
     tracemalloc.stop()
     assert estimate.memory - estimate.smooth_memory < peak < estimate.memory
 
-    monkeypatch.setattr("xdrain._graph.memory.FEW_BYTES", 0)
-    monkeypatch.setattr("xdrain._graph.memory.free_memory", lambda: 10**6)
+    monkeypatch.setattr("xdrain._graph.costs.FEW_BYTES", 0)
+    monkeypatch.setattr("xdrain._graph.costs.free_memory", lambda: 10**6)
     with pytest.raises(ValueError, match=r"too many.*more memory"):
         result.compute()

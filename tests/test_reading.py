@@ -18,7 +18,7 @@ from helpers import assert_cells, directions, raster, valley
 
 import xdrain
 from xdrain._geo.axes import metres_in
-from xdrain._geo.projecting import Operation
+from xdrain._geo.projecting import CoordinateOperation
 from xdrain._io.credentials import shown
 from xdrain._io.listing import expand
 from xdrain._io.series import open_values
@@ -306,4 +306,6 @@ def test_a_datum_grid_that_only_pyproj_has(shifted, tmp_path):
     with pytest.raises(ValueError, match=r"needs the grid made_up\.ct2"):
         warped.compute()
     with pytest.raises(ValueError, match=r"needs the grid absent\.tif"):
-        Operation("proj=pipeline step proj=hgridshift grids=absent.tif").forward(dem.x, dem.x)
+        CoordinateOperation("proj=pipeline step proj=hgridshift grids=absent.tif").forward(
+            dem.x, dem.x
+        )

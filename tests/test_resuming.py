@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import xdrain
 from xdrain._io.fingerprint import fingerprint
-from xdrain._io.stores.inputs import state_of_inputs
+from xdrain._io.stores.input_versions import state_of_inputs
 from xdrain._xarray.lineage import Lineage
 
 pytestmark = pytest.mark.usefixtures("one_thread")

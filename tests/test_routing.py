@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import xdrain
-from xdrain._algorithms.flow.from_downstream import Basins
-from xdrain._algorithms.flow.from_upstream import Count
+from xdrain._algorithms.catchments.basins import Basins
+from xdrain._algorithms.routing.accumulation import CountCells
 from xdrain._algorithms.tiles.box import Box
 
 BOWL = [[250, 260, 265, 270], [240, 200, 200, 210], [230, 220, 225, 205]]
@@ -220,7 +220,7 @@ def test_cell_ids_outgrow_32_bits():
         answers = operation.descend(boxes, state, values)
         return np.hstack(list(map(operation.finish, boxes, states, answers)))[2]
 
-    assert_cells(sweep(Count(), [source, codes]), np.arange(8))
+    assert_cells(sweep(CountCells(), [source, codes]), np.arange(8))
     assert_cells(sweep(Basins(), [river[:, :6], river[:, 4:]]), [0] + [62_999 * 80_000] * 7)
 
 

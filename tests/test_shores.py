@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rasterio.enums import Resampling
 
 import xdrain
-from xdrain._algorithms.depressions.level_sea import LevelSea
+from xdrain._algorithms.depressions.sea import LevelSea
 from xdrain.cli import main
 
 pytestmark = pytest.mark.usefixtures("one_thread")

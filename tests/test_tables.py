@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from helpers import assert_cells, raster
 
+from xdrain._geo.features import names_beside
 from xdrain._geo.grid import Grid
-from xdrain._io.columns import names_beside
-from xdrain._io.vectors import read_features
+from xdrain._io.features.reading import read_features
 
 
 @pytest.fixture

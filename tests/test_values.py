@@ -228,7 +228,7 @@ def test_large_cells_over_another_global_grid(size, tile_size):
 def either_way(request, monkeypatch):
     """Values are brought to our grid only if very many of their cells lie under it."""
     if request.param == "by tiles":
-        monkeypatch.setattr("xdrain._calls.statistics._MOST_COARSE_CELLS", 0)
+        monkeypatch.setattr("xdrain._calls.shared.zonal._MOST_COARSE_CELLS", 0)
 
 
 @pytest.mark.parametrize("tile_size", [None, 7])

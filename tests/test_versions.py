@@ -14,7 +14,8 @@ from helpers import assert_cells, raster
 
 import xdrain
 from xdrain._io.listing import expand
-from xdrain._io.readers import UNFINISHED_FILE, open_source
+from xdrain._io.readers import open_source
+from xdrain._io.readers.zarr_stores import UNFINISHED_FILE
 from xdrain._io.versions import version_in, version_of
 
 

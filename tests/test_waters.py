@@ -230,7 +230,7 @@ def test_0_as_the_marker_of_nodata_is_no_sea():
 
 
 def test_a_sea_is_not_searched_as_a_flat(monkeypatch):
-    monkeypatch.setattr("xdrain._algorithms.directions.bitset._MAX_BLOCKS", 20)
+    monkeypatch.setattr("xdrain._algorithms.routing.bitset._MAX_BLOCKS", 20)
     dem = raster(falling_south([2, 1, *[0] * 90], width=90))
     for call in (xdrain.route, xdrain.flow_direction, xdrain.breach_depressions):
         call(dem)

@@ -14,7 +14,7 @@ import zarr
 from helpers import assert_cells, contents, counted, failing, no_computing, raster
 
 import xdrain
-from xdrain._io.cogs.overviews import halved
+from xdrain._io.cogs.pyramid import halved
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_nodata_has_no_say_in_an_overview(rule, expected):
 
 
 def test_a_big_cog_keeps_a_crs_that_a_tiff_cannot_hold(monkeypatch):
-    monkeypatch.setattr("xdrain._io.cogs.joining._CLASSIC_BYTES", 0)
+    monkeypatch.setattr("xdrain._io.cogs.assembly._CLASSIC_BYTES", 0)
     pole = "+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=39.25 +lon_0=18 +R=6371229"
     cells = raster(np.arange(1200.0).reshape(2, 600), 0.01, crs=pole, origin=(0, 0))
     cells.hydro.to_cog("a.tif")

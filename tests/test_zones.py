@@ -76,9 +76,9 @@ def test_a_coarse_series_gives_what_its_samples_do(basins, rain, monkeypatch, sc
     assert table.rain_mean.dims == ("label", "time")
     assert table.rain_mean.units == "mm"
     assert table.rain_count.sum() > 5 * 3000
-    monkeypatch.setattr("xdrain._calls.statistics._BATCH", 2 * 7 * table.label.size)
+    monkeypatch.setattr("xdrain._calls.shared.zonal._BATCH", 2 * 7 * table.label.size)
     assert_same(basins.chunk().hydro.zonal_stats(rain.chunk(3), STATS, tile_size=32), table)
-    monkeypatch.setattr("xdrain._calls.statistics._MOST_COARSE_CELLS", 0)
+    monkeypatch.setattr("xdrain._calls.shared.zonal._MOST_COARSE_CELLS", 0)
     sampled = basins.hydro.zonal_stats(rain.chunk(9), STATS, tile_size=40)
     xr.testing.assert_allclose(sampled, table, rtol=1e-13, atol=1e-14)
 

@@ -1,4 +1,7 @@
-"""The ``.hydro`` accessor. Each method is a function of `xdrain`, applied to the object."""
+"""The ``.hydro`` accessor, which is also the one list of the calls that take a raster.
+
+Each of its lines makes a method of a function, and exports that function from `xdrain`.
+"""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,33 +11,27 @@ import xarray as xr
 
 from xdrain import _geomorphons
 from xdrain._calls import (
-    accumulating,
-    along_paths,
-    burning,
     catchments,
-    conditioning,
-    contamination,
-    directions,
-    dividing,
-    estimating,
+    depressions,
+    files,
     floods,
-    hollows,
-    network,
+    jobs,
+    paths,
     plotting,
+    preparation,
+    rivers,
     routing,
-    scheduling,
-    snapping,
+    statistics,
     terrain,
     upscaling,
-    vectors,
-    zones,
 )
 from xdrain._geo.grid import Raster
-from xdrain._io import zarr_store
-from xdrain._io.cogs import writing as cog
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+#: The functions behind the methods, by name. `_method` fills it in.
+CALLS: dict[str, Callable[..., Any]] = {}
 
 
 def _method(
@@ -44,6 +41,7 @@ def _method(
     def method(self: "Hydro[Any]", /, *args: P.args, **kwargs: P.kwargs) -> R:
         return function(self._data, *args, **kwargs)
 
+    CALLS[function.__name__] = function
     return method
 
 
@@ -73,74 +71,74 @@ class Hydro(Generic[Raster]):
     def __init__(self, data: Raster) -> None:
         self._data: Raster = data
 
-    fill_depressions = _in_kind(conditioning.fill_depressions)
-    depression_depth = _in_kind(conditioning.depression_depth)
-    breach_depressions = _in_kind(conditioning.breach_depressions)
-    fill_voids = _in_kind(conditioning.fill_voids)
-    mask_sea = _in_kind(conditioning.mask_sea)
-    burn_streams = _in_kind(burning.burn_streams)
-    burn_culverts = _in_kind(burning.burn_culverts)
-    burn_buildings = _in_kind(burning.burn_buildings)
-    hydroflatten = _in_kind(burning.hydroflatten)
+    to_zarr = _method(files.to_zarr)
+    to_cog = _method(files.to_cog)
 
-    depressions = _in_kind(hollows.depressions)
-    depression_table = _method(hollows.depression_table)
-    find_sinks = _in_kind(hollows.find_sinks)
+    fill_voids = _in_kind(preparation.fill_voids)
+    mask_sea = _in_kind(preparation.mask_sea)
+    burn_streams = _in_kind(preparation.burn_streams)
+    burn_culverts = _in_kind(preparation.burn_culverts)
+    burn_buildings = _in_kind(preparation.burn_buildings)
+    hydroflatten = _in_kind(preparation.hydroflatten)
+
+    fill_depressions = _in_kind(depressions.fill_depressions)
+    breach_depressions = _in_kind(depressions.breach_depressions)
+    depression_depth = _in_kind(depressions.depression_depth)
+    depression_table = _method(depressions.depression_table)
+    find_sinks = _in_kind(depressions.find_sinks)
+    depressions = _in_kind(depressions.depressions)
 
     route = _method(routing.route)
     flow_direction = _in_kind(routing.flow_direction)
-    flow_accumulation = _in_kind(accumulating.flow_accumulation)
-    upstream_area = _in_kind(accumulating.upstream_area)
-    twi = _in_kind(accumulating.twi)
-    streams = _in_kind(accumulating.streams)
+    flow_accumulation = _in_kind(routing.flow_accumulation)
+    upstream_area = _in_kind(routing.upstream_area)
+    as_flow_direction = _in_kind(routing.as_flow_direction)
+    to_encoding = _in_kind(routing.to_encoding)
 
-    as_flow_direction = _in_kind(directions.as_flow_direction)
-    to_encoding = _in_kind(directions.to_encoding)
+    streams = _in_kind(rivers.streams)
+    stream_links = _in_kind(rivers.stream_links)
+    stream_order = _in_kind(rivers.stream_order)
+    stream_network = _method(rivers.stream_network)
+    flow_paths = _method(rivers.flow_paths)
 
-    basins = _in_kind(network.basins)
-    watershed = _in_kind(network.watershed)
-    stream_links = _in_kind(network.stream_links)
-    stream_order = _in_kind(network.stream_order)
-    hand = _in_kind(network.hand)
-
-    subbasins = _in_kind(dividing.subbasins)
-    pfafstetter = _in_kind(dividing.pfafstetter)
-    upscale = _method(upscaling.upscale)
-
-    upstream = _in_kind(along_paths.upstream)
-    downstream = _in_kind(along_paths.downstream)
-    flow_length = _in_kind(along_paths.flow_length)
-    edge_contamination = _in_kind(contamination.edge_contamination)
-
+    snap = _method(catchments.snap)
     delineate = _method(catchments.delineate)
     catchment_stats = _method(catchments.catchment_stats)
-    flow_paths = _method(catchments.flow_paths)
+    watershed = _in_kind(catchments.watershed)
+    basins = _in_kind(catchments.basins)
+    subbasins = _in_kind(catchments.subbasins)
+    pfafstetter = _in_kind(catchments.pfafstetter)
+    edge_contamination = _in_kind(catchments.edge_contamination)
+    polygons = _method(catchments.polygons)
 
-    cell_area = _in_kind(zones.cell_area)
-    zonal_stats = _method(zones.zonal_stats)
-    lookup = _in_kind(zones.lookup)
+    zonal_stats = _method(statistics.zonal_stats)
+    lookup = _in_kind(statistics.lookup)
+    cell_area = _in_kind(statistics.cell_area)
 
+    upstream = _in_kind(paths.upstream)
+    downstream = _in_kind(paths.downstream)
+    flow_length = _in_kind(paths.flow_length)
+    twi = _in_kind(paths.twi)
+
+    hand = _in_kind(floods.hand)
     rating_curves = _method(floods.rating_curves)
     inundation = _in_kind(floods.inundation)
 
-    snap = _method(snapping.snap)
-    stream_network = _method(vectors.stream_network)
-    polygons = _method(vectors.polygons)
+    upscale = _method(upscaling.upscale)
 
     slope = _in_kind(terrain.slope)
     aspect = _in_kind(terrain.aspect)
-    hillshade = _in_kind(terrain.hillshade)
     curvature = _in_kind(terrain.curvature)
     tpi = _in_kind(terrain.tpi)
     tri = _in_kind(terrain.tri)
     roughness = _in_kind(terrain.roughness)
+    hillshade = _in_kind(terrain.hillshade)
     openness = _in_kind(terrain.openness)
     sky_view_factor = _in_kind(terrain.sky_view_factor)
     geomorphons = _in_kind(_geomorphons.geomorphons)
     color_relief = _in_kind(terrain.color_relief)
 
     plot = _method(plotting.plot)
-    to_zarr = _method(zarr_store.to_zarr)
-    to_cog = _method(cog.to_cog)
-    estimate = _method(estimating.estimate)
-    after = _in_kind(scheduling.after)
+
+    estimate = _method(jobs.estimate)
+    after = _in_kind(jobs.after)

@@ -1,38 +1,124 @@
-"""From heights above the streams to rating curves and flood maps."""
+"""Floods: heights above the streams, rating curves and flood maps."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from xdrain._algorithms.flow.flooding import FloodDepth, WaterLevel
-from xdrain._algorithms.flow.from_downstream import Watershed
+from xdrain._algorithms.catchments.basins import Watershed
+from xdrain._algorithms.floods.hand import Hand
+from xdrain._algorithms.floods.inundation import FloodDepth, MatchLinks, WaterLevel, require_match
+from xdrain._algorithms.floods.rating_curves import WettedSums
+from xdrain._algorithms.geometry.rasterise import covered
 from xdrain._algorithms.terrain.stencils import Stencil
 from xdrain._algorithms.tiles.box import Array, Box, positions
 from xdrain._algorithms.tiles.reductions import Extremes
-from xdrain._algorithms.zones.matching import MatchLinks, require_match
-from xdrain._algorithms.zones.wetted import Wetted
-from xdrain._calls import network
-from xdrain._calls.floodplain import checked_hand, surface_of_hand
-from xdrain._calls.network import checked_links, is_made_of
-from xdrain._calls.path_heights import PathHeights
 from xdrain._calls.public import public
-from xdrain._calls.tables import Table, by_label, is_table, looked_up, shared
-from xdrain._calls.vectors import links_of, stream_cells
+from xdrain._calls.rivers import stream_links
+from xdrain._calls.shared.dem import highest_shore
+from xdrain._calls.shared.floodplain import checked_hand, surface_of_hand
+from xdrain._calls.shared.links import checked_links, is_made_of, links_of, stream_cells
+from xdrain._calls.shared.lookup import Table, by_label, is_table, looked_up, shared
+from xdrain._calls.shared.path_heights import PathHeights
+from xdrain._geo import features
 from xdrain._geo.axes import metres_in
 from xdrain._geo.grid import Raster
 from xdrain._graph.layout import Cells
-from xdrain._xarray import read, variables
-from xdrain._xarray.inputs import IF_PLAIN, Other
+from xdrain._xarray import ground, read, variables
+from xdrain._xarray.inputs import ABSENT, IF_PLAIN, Other
 from xdrain._xarray.metadata import products, tags, units
 from xdrain._xarray.options import Keywords, Reading, check_number, how_to_run
 from xdrain._xarray.plan import Plan
 from xdrain._xarray.results import described, in_kind
 
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
 _MOST_STAGES = 10_000
+
+
+@public
+def hand(
+    directions: Raster,
+    elevation: Other = None,
+    streams: "Other | GeoDataFrame" = None,
+    *,
+    sea_level: float | None = None,
+    z_factor: float | None = None,
+    **options: Unpack[Keywords],
+) -> Raster:
+    """Return each cell's height above the first stream cell on its path, or above the sea.
+
+    It is NaN where a path leaves the grid first, or reaches the sea from a last cell that is over
+    50 m high, which is the line that a DEM was clipped along. A stream cell in a void has no
+    height, so the next one down that has a height counts.
+
+    Parameters
+    ----------
+    directions
+        Flow directions, or a Dataset that has them.
+    elevation
+        The heights to measure on, which need not be those that were routed. By default, the
+        Dataset's. Along the directions of a burn, they are the ground: each cell takes the least at
+        or upstream of it, and a Dataset keeps those that are given as its ``ground``.
+    streams
+        A mask of stream cells, or mapped rivers as a GeoDataFrame in any CRS, which cover every
+        cell that they touch. By default, the Dataset's.
+    sea_level
+        Says that nodata is sea at this level, however high its shore. By default the sea is the
+        one that routing found at 0, or that `mask_sea` made.
+    z_factor
+        As for `slope`. It matters only to the 50 m.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    See Also
+    --------
+    rating_curves, inundation : From HAND to a flood map.
+
+    References
+    ----------
+    Rennó et al. (2008), HAND, a new terrain descriptor using SRTM-DEM: mapping terra-firme
+    rainforest environments in Amazonia. Remote Sensing of Environment 112.
+
+    Examples
+    --------
+    >>> net = xr.DataArray([[9, 4, 1]], dims=("y", "x")).hydro.route(threshold=3)
+    >>> net.hydro.hand().hand.values
+    array([[8., 3., 0.]])
+    """
+    mask = ABSENT if features.is_features(streams) else streams
+    along = PathHeights.of(directions, options, elevation, z_factor=z_factor, streams=mask)
+    along.require()
+    plan, z = along.plan, along.cells()
+    heights = plan.inputs["elevation"]
+    if features.is_features(streams):
+        lines = features.shapes(streams, np.array(1.0), plan.grid, outlines=True)
+        drainage = plan.drawn("streams", covered, lines, bool)
+    else:
+        drainage = read.mask(plan, "streams")
+    if sea_level is None:
+        sweep = Hand(tags.sea_level_of(heights.array, plan.main), highest_shore(plan, z_factor))
+    else:
+        check_number("sea_level", sea_level)
+        sweep = Hand(float(sea_level), math.inf, one_sea=True)
+    cells = plan.engine.sweep(sweep, codes=read.codes(plan), z=z, streams=drainage)
+    if along.is_ground:  # A fill would have raised such land to the sea that it drains to.
+        cells = plan.engine.map("hand", _not_below_sea, cells, dtype=cells.dtype)
+    attrs = {"units": units.height_unit_name(*heights)}
+    if sea_level is not None:
+        attrs[tags.SEA_LEVELS] = repr(float(sea_level))
+    grounds: list[xr.DataArray] = []
+    if along.is_ground and elevation is not None:
+        plan, grounds = ground.with_given(plan, "elevation")
+    return in_kind(directions, plan, described(plan, cells, products.HAND, None, **attrs), grounds)
+
+
+def _not_below_sea(box: Box, hand: Array) -> Array:
+    return np.maximum(hand, 0)
 
 
 @public
@@ -106,7 +192,7 @@ def rating_curves(
     # HAND may have been measured on other heights, which the Dataset does not have.
     hand = checked_hand(surface, z if is_made_of(plan, "hand", "elevation") else None)
     slope = engine.local(Stencil("slope", z_factor=metres), z=z, sizes=plan.cell_sizes(1))
-    cover = Wetted(tuple(levels), float(plan.grid.cell_areas.max()), math.prod(plan.grid.shape))
+    cover = WettedSums(tuple(levels), float(plan.grid.cell_areas.max()), math.prod(plan.grid.shape))
     extremes = engine.reduce(Extremes(), values=hand)
     wetted = engine.reduce(
         cover,
@@ -201,7 +287,7 @@ def _with(net: xr.DataArray | xr.Dataset, options: Reading, *roles: str) -> xr.D
     chosen = how_to_run(options) | {"variable": options.get("variable")}
     for role in roles:
         if not variables.candidates(net, role):
-            net = getattr(network, role)(net, **chosen)
+            net = hand(net, **chosen) if role == "hand" else stream_links(net, **chosen)
     return net
 
 
@@ -277,7 +363,7 @@ def inundation(
     if not is_stored:
         is_burned = any(map(tags.is_burned, whole.data_vars.values()))
         chosen = how_to_run(options) | {"variable": options.get("variable")}
-        whole = network.hand(whole, ground if is_burned else None, **chosen)
+        whole = hand(whole, ground if is_burned else None, **chosen)
     surface = surface_of_hand(whole, options, ground, by_link=levels.ndim > 0)
     if levels.ndim:
         surface = replace(surface, plan=surface.plan.with_dims_of(levels, "label"))
@@ -290,13 +376,13 @@ def inundation(
         "ground": read.heights(plan, "ground") if "ground" in plan.inputs else None,
         "streams": read.mask(plan, "streams") if is_of_streams else None,
     }
-    one_stage, hand = None if levels.ndim else levels.item(), plan.inputs["hand"].array
-    depth = _depth(plan, plan.engine.local(FloodDepth(one_stage), **inputs), hand)
+    one_stage, above = None if levels.ndim else levels.item(), plan.inputs["hand"].array
+    depth = _depth(plan, plan.engine.local(FloodDepth(one_stage), **inputs), above)
     if z is None:
         return in_kind(net, plan, depth)
     named = replace(plan, name=None if plan.name is None else f"{plan.name}_water_level")
     cells = plan.engine.local(WaterLevel(one_stage), **inputs)
-    level = described(named, cells, products.WATER_LEVEL, units=units.units_of(hand))
+    level = described(named, cells, products.WATER_LEVEL, units=units.units_of(above))
     return in_kind(net, plan, depth, [level])
 
 
@@ -315,7 +401,7 @@ def _with_links(
     cut = None if curves is None else curves.attrs.get(tags.MAX_LENGTH)
     if cut and isinstance(net, xr.Dataset) and not variables.candidates(net, "stream_links"):
         chosen = how_to_run(options) | {"variable": options.get("variable")}
-        net = network.stream_links(net, max_length=float(cut), **chosen)
+        net = stream_links(net, max_length=float(cut), **chosen)
     return _with(net, options, "stream_links")
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import xarray as xr
 
-from xdrain._algorithms.depressions.voids import Voids
-from xdrain._algorithms.depressions.with_sea import WithSea
-from xdrain._algorithms.directions.compass import is_sea
+from xdrain._algorithms.depressions.sea import WithSea
+from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.compass import is_sea
 from xdrain._algorithms.tiles.decoding import Heights
 from xdrain._calls.public import public
 from xdrain._extras import require
@@ -18,8 +18,7 @@ from xdrain._geo.features import Points, from_cells, is_features
 from xdrain._geo.grid import Grid
 from xdrain._graph.layout import Cells
 from xdrain._plot.coarsening import Coarsen, assemble
-from xdrain._plot.drawing import draw, draw_orders, draw_shadows
-from xdrain._plot.overlays import draw_features
+from xdrain._plot.drawing import draw, draw_features, draw_orders, draw_shadows
 from xdrain._xarray import read, variables
 from xdrain._xarray.inputs import ABSENT
 from xdrain._xarray.metadata import products, tags
@@ -191,7 +190,7 @@ def _with_sea(plan: Plan, role: str, z: Cells) -> tuple[Cells, Cells]:
     """Return the heights, and 1 at sea: as the Dataset's directions have it, or as it is found."""
     directions = read.values(plan, "directions") if "directions" in plan.inputs else None
     if directions is None:  # The heights are taken from the sweep, so that they are read once.
-        search = WithSea(Voids(Heights.trusted(), voids_drain=True))
+        search = WithSea(LevelVoids(Heights.trusted(), voids_drain=True))
         (z,) = plan.engine.sweep_outputs(search, ["surface"], stored=z)
     at_sea = partial(_at_sea, bool(tags.sea_levels_of(plan.inputs[role].array)))
     inputs = [z] if directions is None else [z, directions]

@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar, get_args
 
 import xarray as xr
 
-from xdrain._graph.layers import underlying
+from xdrain._graph.ancestry import underlying
 from xdrain._io.fingerprint import fingerprint, record
 from xdrain._xarray.metadata import tags
 from xdrain._xarray.options import Keywords, Options, Settings

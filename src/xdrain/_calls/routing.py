@@ -1,32 +1,46 @@
-"""From a DEM to its directions: `route`, and `flow_direction`."""
+"""Routing: from a DEM, or another tool's codes, to flow directions and their accumulation."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypeAlias, Unpack, get_args
 
+import numpy as np
 import xarray as xr
 
-from xdrain._algorithms.depressions.voids import Voids
-from xdrain._algorithms.directions.divergent import DInfinity, Multiple
-from xdrain._algorithms.directions.flats import D8, FlatDrainage
+from xdrain._algorithms.depressions.surface import LevelVoids
+from xdrain._algorithms.routing.divergent import NO_ANGLE, DInfinity, MultipleFlow, read_angles
+from xdrain._algorithms.routing.encodings import TOOLS, Encoding, Export, PairsToSinks
+from xdrain._algorithms.routing.flats import D8, FlatDrainage
+from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.decoding import Storage
-from xdrain._calls import draining
-from xdrain._calls.accumulating import stream_mask
 from xdrain._calls.public import public
-from xdrain._calls.surfaces import (
+from xdrain._calls.shared.accumulation import (
+    Paths,
+    areas_along_any,
+    counts_along,
+    equal_area,
+    stream_mask,
+    upstream_areas,
+    upstream_sums,
+)
+from xdrain._calls.shared.dem import (
+    Drained,
     SeaRule,
     VoidRule,
+    by_breaching,
+    by_carving,
+    by_filling,
     check_waters,
     directions_of,
     surface_of,
 )
-from xdrain._calls.thresholds import Threshold
-from xdrain._calls.totals import Paths, areas_along_any, counts_along, equal_area
+from xdrain._calls.shared.thresholds import Threshold
 from xdrain._geo.grid import Raster
 from xdrain._xarray import read
 from xdrain._xarray.ground import for_cutting, kept, outdated, to_keep
-from xdrain._xarray.inputs import Operand, Other
-from xdrain._xarray.metadata import products, tags
+from xdrain._xarray.inputs import ABSENT, Operand, Other
+from xdrain._xarray.metadata import nodata, products, tags, units
 from xdrain._xarray.metadata.describing import describe, describe_elevation
 from xdrain._xarray.options import Keywords, check_choice, check_number
 from xdrain._xarray.plan import Plan
@@ -41,6 +55,20 @@ _ROUTED = (
     *(products.DIRECTIONS.name, products.ACCUMULATION.name, products.STREAMS.name),
     *(products.SINKS.name, GROUND),
 )
+
+Tool: TypeAlias = Literal[
+    "esri",
+    "merit",
+    "hydrosheds",
+    "taudem",
+    "grass",
+    "whitebox",
+    "ldd",
+    "saga",
+    "richdem",
+    "pysheds",
+]
+Codes: TypeAlias = Tool | Mapping[str, int]
 
 
 @public
@@ -151,11 +179,11 @@ def route(
         is_given = not isinstance(ground, bool | None)
         plan = for_cutting(plan, options, grounds[0] if is_given else None)
     if depressions == "breach":
-        drained = draining.by_breaching(plan, voids, sea, rule, max_distance, max_depth)
+        drained = by_breaching(plan, voids, sea, rule, max_distance, max_depth)
     elif depressions == "carve":
-        drained = draining.by_carving(plan, voids, sea)
+        drained = by_carving(plan, voids, sea)
     else:
-        drained = draining.by_filling(plan, voids, sea, rule)
+        drained = by_filling(plan, voids, sea, rule)
     paths = Paths(drained.directions, method)
     counts = counts_along(plan, paths)
 
@@ -202,7 +230,7 @@ def _rule(method: str, seed: int, exponent: float, sea: SeaRule) -> FlatDrainage
         "d8": D8(has_sea=has_sea),
         "rho8": D8(int(seed), has_sea=has_sea),
         "dinf": DInfinity(has_sea=has_sea),
-        "mfd": Multiple(float(exponent), has_sea=has_sea),
+        "mfd": MultipleFlow(float(exponent), has_sea=has_sea),
     }
     return rules[method]
 
@@ -215,7 +243,7 @@ def _dem_name(plan: Plan) -> Hashable:
     return products.ELEVATION.name if plan.main.name is None else plan.main.name
 
 
-def _conditioned(plan: Plan, drained: draining.Drained) -> xr.DataArray:
+def _conditioned(plan: Plan, drained: Drained) -> xr.DataArray:
     original = _dem_name(plan)
     sources = elevation_sources(plan, original, original if plan.name is None else plan.name)
     if plan.name is None and products.ELEVATION.name in tags.sources_of(plan.main):
@@ -303,8 +331,210 @@ def flow_direction(
     rule = _rule(method, seed, exponent, sea)
     plan = plan_with_sinks(dem, options, sinks)
     if voids == "cross" or sea is not None:
-        (z,) = surface_of(plan, Voids, ["surface"], voids, sea)
+        (z,) = surface_of(plan, LevelVoids, ["surface"], voids, sea)
     else:
         z = read.heights(plan)
     cells, routed = directions_of(plan, z, rule), tags.direction_tags(plan.main, plan.grid, method)
     return deliver(dem, plan, cells, products.DIRECTIONS, _channels(method), **routed)
+
+
+@public
+def flow_accumulation(
+    directions: Raster, weights: Other = None, skipna: bool = False, **options: Unpack[Keywords]
+) -> Raster:
+    """Count the cells that drain through each cell, itself included, or sum their weights.
+
+    Counts are int64, and 0 on nodata. Sums are float64, and are named ``weighted_accumulation``.
+    They are added as long integers, down to 1e-45 of the largest weight, so no order matters.
+
+    With "dinf" and "mfd" directions, counts are float64 too. Each split is rounded but loses
+    nothing, and sums reach down to 1e-42 of the largest weight.
+
+    Parameters
+    ----------
+    directions
+        Flow directions, or a Dataset that has them.
+    weights
+        A raster, which may have further dimensions, such as time. If it is on another grid or CRS,
+        each cell takes the value under its centre.
+    skipna
+        Count a missing weight as 0. By default it makes every cell downstream NaN.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    See Also
+    --------
+    upstream_area : Square metres in place of cells.
+    upstream : Means and extremes.
+
+    References
+    ----------
+    Barnes (2017), Parallel non-divergent flow accumulation for trillion cell digital elevation
+    models on desktops or clusters. Environmental Modelling & Software 92.
+
+    Examples
+    --------
+    >>> directions = xr.DataArray([[3, 2, 1]], dims=("y", "x")).hydro.flow_direction()
+    >>> directions.hydro.flow_accumulation().values
+    array([[1, 2, 3]])
+    """
+    plan = Plan.of(
+        directions, options, "flow_direction", weights=ABSENT if weights is None else weights
+    )
+    if weights is None:
+        return deliver(directions, plan, counts_along(plan, Paths.of(plan)), products.ACCUMULATION)
+    cells = upstream_sums(plan, "weights", bool(skipna))
+    unit = units.units_of(plan.inputs["weights"].array)
+    return deliver(directions, plan, cells, products.WEIGHTED, units=unit)
+
+
+@public
+def upstream_area(directions: Raster, **options: Unpack[Keywords]) -> Raster:
+    """Return the ground area, in square metres, that drains through each cell, itself included.
+
+    In a Dataset that was cropped with its accumulation, that includes the land beyond the crop.
+
+    Parameters
+    ----------
+    directions
+        Flow directions, or a Dataset that has them.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    See Also
+    --------
+    flow_accumulation : Counts and weighted sums.
+    cell_area : Each cell's own area.
+
+    References
+    ----------
+    Barnes (2017), Parallel non-divergent flow accumulation for trillion cell digital elevation
+    models on desktops or clusters. Environmental Modelling & Software 92.
+
+    Examples
+    --------
+    >>> dem = xr.DataArray([[3, 2, 1]], {"y": [0], "x": [0, 30, 60]})
+    >>> dem.hydro.flow_direction().hydro.upstream_area().values
+    array([[ 900., 1800., 2700.]])
+    """
+    plan = Plan.of(directions, options, "flow_direction")
+    return deliver(directions, plan, upstream_areas(plan), products.AREA)
+
+
+@public
+def as_flow_direction(
+    codes: Raster,
+    encoding: Codes | Literal["dinf"],
+    *,
+    undefined: Literal["raise", "sink"] = "raise",
+    wrap: bool = False,
+    **options: Unpack[Keywords],
+) -> Raster:
+    """Import another tool's flow directions.
+
+    An illegal code raises as its tile is read. A loop raises in any call that follows the paths.
+
+    Parameters
+    ----------
+    codes
+        The other tool's raster, or a Dataset that has it.
+    encoding
+        The tool's name, or a mapping from "N", "NE" and so on, and perhaps "sink" and "nodata",
+        to codes. It is never guessed. "dinf" imports angles as TauDEM and pysheds write them.
+    undefined
+        "sink" makes sinks of the cells that ArcGIS leaves undefined on an unfilled DEM: those that
+        hold a sum of tied codes, and both of two that point at each other.
+    wrap
+        Says that on this grid, which spans 360 degrees, paths go on across the date line. Most
+        tools point off both edges instead.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    See Also
+    --------
+    to_encoding : The way back.
+    flow_direction : Find directions from heights.
+
+    Examples
+    --------
+    >>> xr.DataArray([[6, 6, 5]], dims=("y", "x")).hydro.as_flow_direction("ldd").values
+    array([[1, 1, 0]], dtype=uint8)
+    """
+    check_choice("undefined", undefined, ("raise", "sink"))
+    scheme = None if encoding == "dinf" else Encoding.of(encoding)
+    if scheme is None and undefined == "sink":
+        raise ValueError('undefined="sink" is for D8 codes, not for "dinf"')
+    plan = Plan.of(codes, options, products.FOREIGN_CODES.name, "flow_direction", "any")
+    if wrap:
+        plan = plan.wrapped()
+        if not plan.grid.wraps:
+            raise ValueError("wrap is for a geographic or cylindrical grid that spans 360 degrees")
+    routing, product = "d8" if scheme else "dinf", tags.product_of(plan.main)
+    if tags.RESAMPLED in plan.main.attrs:
+        raise ValueError(
+            "the codes were resampled, so they no longer point at the same neighbours. "
+            "Open them on their own grid and, for a coarser one, call upscale(factor)"
+        )
+    if product is products.DIRECTIONS:
+        routing = read.routing(plan)
+        if encoding != {"d8": "esri", "rho8": "esri", "dinf": "dinf"}.get(routing):
+            raise ValueError("these are xdrain's own directions: use them as they are")
+    if scheme is None:
+        decode = partial(_imported_angles, nodata.storage_of(plan.main))
+    else:
+        storage = nodata.storage_of_codes(plan.main, scheme.directions)
+        scheme = scheme.for_import(bool(storage.markers), undefined == "sink")
+        decode = partial(scheme.decode, storage)
+    dtype = np.uint8 if scheme else np.float32
+    cells = plan.engine.map("import", decode, read.stored(plan), dtype=dtype)
+    if undefined == "sink":
+        cells = plan.engine.local(PairsToSinks(), codes=cells)
+    if plan.inputs.dataset is not None and product is None:  # So no call takes them for heights.
+        tagged = plan.inputs.dataset.assign({plan.main.name: tags.as_foreign_codes(plan.main)})
+        plan = replace(plan, inputs=replace(plan.inputs, dataset=tagged))
+    routed = tags.direction_tags(plan.main, plan.grid, routing)
+    return deliver(codes, plan, cells, products.DIRECTIONS, None, **routed)
+
+
+def _imported_angles(storage: Storage, box: Box, tile: Array) -> Array:
+    """pysheds marks flats as xdrain does, but has a code of its own for pits."""
+    angles = storage.values(box, tile)
+    return read_angles(Storage(), box, np.where(angles == TOOLS["pysheds"].sink, NO_ANGLE, angles))
+
+
+@public
+def to_encoding(directions: Raster, encoding: Codes, **options: Unpack[Keywords]) -> Raster:
+    """Export directions in another tool's codes.
+
+    A cell that flows off the grid or into nodata becomes a pit in "ldd", and negative in "grass".
+    In "merit" and "hydrosheds", one that flows into nodata, or is a sink beside it, is a mouth.
+    In a Dataset the result is named for the encoding, as in ``flow_direction_ldd``.
+
+    Parameters
+    ----------
+    directions
+        Flow directions, or a Dataset that has them.
+    encoding
+        As for `as_flow_direction`.
+    **options
+        ``variable``, ``name``, and those of `set_options`.
+
+    See Also
+    --------
+    as_flow_direction : The way back.
+
+    Examples
+    --------
+    >>> directions = xr.DataArray([[3, 2, 1]], dims=("y", "x")).hydro.flow_direction()
+    >>> directions.hydro.to_encoding("ldd").values
+    array([[6, 6, 5]], dtype=uint8)
+    """
+    scheme = Encoding.of(encoding)
+    tool = scheme.name if isinstance(encoding, str) else "custom"
+    if options.get("name") is None:
+        options["name"] = f"flow_direction_{tool}"
+    plan = Plan.of(directions, options, "flow_direction")
+    cells = plan.engine.local(Export(scheme), codes=read.codes(plan))
+    product = replace(products.FOREIGN_CODES, nodata=scheme.nodata)
+    attrs = {"long_name": f"flow direction ({tool})", **tags.wrap_tags(plan.grid)}
+    return deliver(directions, plan, cells, product, None, **attrs)

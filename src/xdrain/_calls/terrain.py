@@ -5,24 +5,34 @@ neighbours are continued from the others, so every valid cell gets a value.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal, Unpack
 
+import numpy as np
+import xarray as xr
+from affine import Affine
+
 from xdrain._algorithms.terrain import stencils
+from xdrain._algorithms.terrain.fractal import fractal
 from xdrain._algorithms.terrain.stencils import Stencil
 from xdrain._algorithms.tiles.reductions import Extremes
 from xdrain._calls.public import public
-from xdrain._geo.grid import Raster
-from xdrain._graph.layout import Cells
-from xdrain._plot.palettes import Colours, ramp_of
-from xdrain._plot.ramps import Ramp
+from xdrain._geo.grid import Raster, georeferenced
+from xdrain._graph.layout import Cells, PerTile, choose_tiles
+from xdrain._graph.sources import generate
+from xdrain._plot.colours import Colours, Ramp, ramp_of
 from xdrain._xarray import ground, read
 from xdrain._xarray.metadata import products, units
+from xdrain._xarray.metadata.describing import describe
 from xdrain._xarray.metadata.products import Product
-from xdrain._xarray.options import Keywords, check_choice, check_number
+from xdrain._xarray.options import Keywords, check_choice, check_number, check_pair, set_options
 from xdrain._xarray.plan import Plan
 from xdrain._xarray.results import deliver
 
-MAX_RADIUS = 1000
+_MAX_RADIUS = 1000
+
+_CRS = "EPSG:3035"
+_TRANSFORM = Affine(10, 0, 4_000_000, 0, -10, 3_500_000)
 
 
 def _plan(dem: Raster, options: Keywords) -> Plan:
@@ -58,8 +68,8 @@ def _choice(name: str, value: str, choices: tuple[str, ...]) -> tuple[int]:
 
 def _wide(name: str, radius: int, *arguments: int) -> Stencil:
     check_number("radius", radius, least=1, whole=True)
-    if radius > MAX_RADIUS:
-        raise ValueError(f"radius is in cells, and at most {MAX_RADIUS}: coarsen the DEM instead")
+    if radius > _MAX_RADIUS:
+        raise ValueError(f"radius is in cells, and at most {_MAX_RADIUS}: coarsen the DEM instead")
     return Stencil(name, int(radius), arguments, whole_windows=False)
 
 
@@ -427,3 +437,39 @@ def _coloured(dem: Raster, ramp: Ramp, **options: Unpack[Keywords]) -> Raster:
     return deliver(
         dem, plan, plan.engine.local(ramp, z=z, extremes=extremes), products.COLOURS, "rgba"
     )
+
+
+@public
+def synthetic_dem(
+    shape: int | tuple[int, int], seed: int = 0, *, tile_size: int | tuple[int, int] | None = None
+) -> xr.DataArray:
+    """Return lazy fractal terrain: float32 metres, in 10 m cells of an equal-area CRS.
+
+    It has depressions from one cell to thousands of cells across. A height depends only on the seed
+    and the cell's place, so a smaller DEM is the north-west corner of a larger one.
+
+    Parameters
+    ----------
+    shape
+        Cells a side, or rows and columns.
+    seed
+        Chooses the landscape.
+    tile_size
+        The chunks of the result. See `set_options`.
+
+    See Also
+    --------
+    open_dem : Open a real DEM.
+
+    Examples
+    --------
+    >>> synthetic_dem((100_000, 100_000)).nbytes
+    40000000000
+    """
+    size = check_pair("shape", shape)
+    check_number("seed", seed, least=0, whole=True)
+    settings = set_options.current.updated({} if tile_size is None else {"tile_size": tile_size})
+    tiles = choose_tiles(size, None, settings.tile_size)
+    source = PerTile(lambda box: partial(fractal, int(seed), box), int(seed))
+    dem = georeferenced(generate("synthetic", source, tiles, np.float32), _TRANSFORM, _CRS)
+    return describe(dem, products.ELEVATION, units="m")

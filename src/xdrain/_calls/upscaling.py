@@ -1,4 +1,4 @@
-"""From fine flow directions to the coarse grid of a model."""
+"""Upscaling: from fine flow directions to the coarse grid of a model."""
 
 import math
 from collections.abc import Callable
@@ -8,23 +8,35 @@ from typing import Unpack
 
 import numpy as np
 import xarray as xr
+from affine import Affine
 from numpy.typing import DTypeLike
 
-from xdrain._algorithms.depressions.voids import Voids
-from xdrain._algorithms.flow.paths import quantum
+from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.tiles.box import Array
 from xdrain._algorithms.tiles.decoding import Heights
-from xdrain._algorithms.upscaling import network
-from xdrain._algorithms.upscaling.outlets import Outlets
+from xdrain._algorithms.tiles.fixed_point import quantum
+from xdrain._algorithms.upscaling.coarse_rasters import (
+    CoarseDirections,
+    FindLeaps,
+    Picked,
+    SubgridAreas,
+    channel,
+    in_order,
+    misrouted,
+    outlet_centres,
+    slopes,
+)
+from xdrain._algorithms.upscaling.outlets import ChooseOutlets
 from xdrain._algorithms.upscaling.passages import Passages
 from xdrain._algorithms.upscaling.reaches import AREA, LENGTH, Reaches
-from xdrain._calls.path_heights import PathHeights
 from xdrain._calls.public import public
-from xdrain._calls.totals import areas_along
-from xdrain._graph.layout import Cells
+from xdrain._calls.shared.accumulation import areas_along
+from xdrain._calls.shared.path_heights import PathHeights
+from xdrain._geo.grid import FEWEST_COLUMNS, Grid, grid_mapping
+from xdrain._graph.arrays import is_costly
+from xdrain._graph.layout import Cells, split
 from xdrain._xarray import read
-from xdrain._xarray.coarse import coarse_plan, in_whole_cells
-from xdrain._xarray.inputs import Other
+from xdrain._xarray.inputs import Inputs, Operand, Other
 from xdrain._xarray.metadata import products, tags
 from xdrain._xarray.metadata.describing import describe
 from xdrain._xarray.options import Reading, check_number
@@ -100,29 +112,29 @@ def upscale(
     heights = PathHeights.of(directions, options, elevation, optional=True, z_factor=z_factor)
     if heights.lacks_ground:
         heights.require()
-    fine = in_whole_cells(heights.plan, factor)
+    fine = _in_whole_cells(heights.plan, factor)
     reaches = _reaches(fine, factor, replace(heights, plan=fine).cells())
-    plan, engine = coarse_plan(fine, factor), fine.engine
+    plan, engine = _coarse_plan(fine, factor), fine.engine
 
     def picked(function: Callable[..., Array], *args: object, dtype: DTypeLike = float) -> Cells:
-        return engine.local(network.Picked(partial(function, *args), dtype), reaches=reaches)
+        return engine.local(Picked(partial(function, *args), dtype), reaches=reaches)
 
-    transform, centres = fine.grid.transform, network.outlet_centres
-    found = engine.reduce(network.FindLeaps(), reaches=reaches)
-    leaps = engine.then("leaps", network.in_order, found)
+    transform, centres = fine.grid.transform, outlet_centres
+    found = engine.reduce(FindLeaps(), reaches=reaches)
+    leaps = engine.then("leaps", in_order, found)
     rasters = {
         products.OUTLET_X: picked(centres, factor, 1, transform.c, transform.a),
         products.OUTLET_Y: picked(centres, factor, 0, transform.f, transform.e),
-        products.AREA: picked(network.channel, AREA),
-        products.SUBGRID_AREA: engine.local(network.SubgridAreas(), reaches=reaches, leaps=leaps),
-        products.RIVER_LENGTH: picked(network.channel, LENGTH),
+        products.AREA: picked(channel, AREA),
+        products.SUBGRID_AREA: engine.local(SubgridAreas(), reaches=reaches, leaps=leaps),
+        products.RIVER_LENGTH: picked(channel, LENGTH),
     }
     if "elevation" in fine.inputs:
         metres = read.z_factor(fine, z_factor, "elevation")
-        rasters[products.RIVER_SLOPE] = picked(network.slopes, metres)
-    rasters[products.MISROUTED] = picked(network.misrouted, dtype=bool)
+        rasters[products.RIVER_SLOPE] = picked(slopes, metres)
+    rasters[products.MISROUTED] = picked(misrouted, dtype=bool)
 
-    codes = plan.array(engine.local(network.Directions(), reaches=reaches))
+    codes = plan.array(engine.local(CoarseDirections(), reaches=reaches))
     routed = tags.direction_tags(plan.main, plan.grid, "d8")
     results = [describe(codes, products.DIRECTIONS, (), **routed)]
     results += [describe(plan.array(cells), product) for product, cells in rasters.items()]
@@ -134,10 +146,59 @@ def _reaches(plan: Plan, factor: int, z: Cells | None) -> Cells:
     areas = areas_along(plan, codes)
     passages = engine.local(Passages(factor), codes=codes, areas=areas, sizes=plan.cell_sizes())
     del areas  # In memory, they are eight times the directions.
-    outlets = engine.local(Outlets(factor), passages=passages)
+    outlets = engine.local(ChooseOutlets(factor), passages=passages)
     if z is not None:  # An outlet may lie in a void.
-        (z,) = engine.sweep_outputs(Voids(Heights.trusted(), False), ["surface"], stored=z)
+        (z,) = engine.sweep_outputs(LevelVoids(Heights.trusted(), False), ["surface"], stored=z)
     unit = quantum(np.hypot(sizes.dx, sizes.dy).max(), math.prod(plan.grid.shape))
     return engine.sweep(
         Reaches(factor, unit), codes=codes, sizes=plan.cell_sizes(halo=1), z=z, outlets=outlets
     )
+
+
+def _in_whole_cells(plan: Plan, factor: int) -> Plan:
+    """Return the plan whose tiles, from the north-west corner, cut no coarse cell."""
+    height, width = plan.grid.shape
+    if plan.grid.wraps and (width % factor or width // factor < FEWEST_COLUMNS):
+        raise ValueError(
+            f"these directions go around the globe, so factor must divide their {width} columns "
+            f"into {FEWEST_COLUMNS} or more"
+        )
+    if plan.tiles is None:
+        return plan
+    rows, cols = (max(round(max(sizes) / factor), 1) * factor for sizes in plan.tiles)
+    if plan.grid.wraps:  # It needs two tiles.
+        cols = min(cols, width - factor)
+    # These tiles straddle the input's. Those of a sweep are parked, and cheap to have again.
+    repeats = plan.main.chunks is not None and is_costly(plan.main.data)
+    engine = replace(plan.engine, repeats=repeats)
+    return replace(plan, tiles=(split(height, rows), split(width, cols)), engine=engine)
+
+
+def _coarse_plan(fine: Plan, factor: int) -> Plan:
+    """Return a plan that only delivers results: like the input, but on the coarse grid."""
+    grid, main = fine.grid, fine.main
+    sizes = dict(zip(grid.dims, grid.box.coarse(factor).shape, strict=True))
+    spatial = [name for name, coord in fine.coords.items() if set(coord.dims) & set(sizes)]
+    coords = fine.coords.to_dataset().drop_vars(spatial)
+    dx, dy = grid.steps
+    for axis, step, corner in ((grid.x, dx, grid.transform.c), (grid.y, -dy, grid.transform.f)):
+        edge = corner / grid.to_unit_of_crs
+        centres = edge + (np.arange(sizes[axis.dim]) + 0.5) * factor * step
+        attrs = main[axis.dim].attrs if axis.centres is not None else {}
+        kept = {
+            key: attrs[key]
+            for key in ("axis", "long_name", "standard_name", "units")
+            if key in attrs
+        }
+        coords.coords[axis.dim] = axis.dim, centres[:: -1 if axis.flipped else 1], kept
+    mapping = str(grid_mapping(main) or "spatial_ref")
+    coords = coords.rio.write_transform(grid.transform * Affine.scale(factor), mapping)
+
+    shape = [sizes.get(dim, size) for dim, size in main.sizes.items()]
+    own = {
+        name: coord for name, coord in coords.coords.items() if set(coord.dims) <= set(main.dims)
+    }
+    like = xr.DataArray(np.broadcast_to(False, shape), own, main.dims)
+    like.encoding["grid_mapping"] = mapping
+    coarse = Grid.of(like).wrapped(sizes[grid.x.dim]) if grid.wraps else Grid.of(like)
+    return replace(fine, inputs=Inputs(None, {"main": Operand(like, coarse)}), coords=coords.coords)

@@ -7,8 +7,8 @@ import dask
 import numpy as np
 import xarray as xr
 
+from xdrain._algorithms.geometry.inverse_bilinear import locate, unit_vectors
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.curvilinear import locate, unit_vectors
 
 #: Of a larger grid, only so many rows and columns are kept. Over 4,000 km they lie 8 km apart,
 #: where a straight line misses a map's curve by about a metre.

@@ -1,13 +1,13 @@
 """Bring points and other features onto a raster's grid, and geometries back from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from xdrain._algorithms.geometry.rasterise import Shapes
 from xdrain._algorithms.tiles.box import Array, Box, NumberedCells
-from xdrain._algorithms.vectors.rasterise import Shapes
 from xdrain._extras import require
 from xdrain._geo.grid import Grid
 from xdrain._graph.layout import PerTile
@@ -258,3 +258,20 @@ def _segments(parts: Array, polygonal: Array) -> tuple[Array, Array]:
     first = np.flatnonzero(goes_on | (np.bincount(line) == 1)[line])
     segments = np.hstack([xy[first], xy[first + goes_on[first]]])
     return segments, np.searchsorted(owners[order][line[first]], np.arange(parts.size + 1))
+
+
+def names_beside(ours: Iterable[str], theirs: Sequence[Hashable]) -> list[Hashable]:
+    """Return their names, with "_original" after each that is one of ours or an earlier one.
+
+    Case does not tell names apart, as in a GeoPackage and many other formats.
+    """
+    taken = {name.lower() for name in ours}
+    spoken_for = {str(name).lower() for name in theirs}
+    names = []
+    for name in theirs:
+        if str(name).lower() in taken:
+            while str(name).lower() in taken or str(name).lower() in spoken_for:
+                name = f"{name}_original"
+        taken.add(str(name).lower())
+        names.append(name)
+    return names

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from xdrain._algorithms.geometry.rasterise import Shapes
 from xdrain._algorithms.tiles.box import Array
-from xdrain._algorithms.vectors.rasterise import Shapes
 from xdrain._extras import require
 from xdrain._geo import features
 from xdrain._geo.features import Points

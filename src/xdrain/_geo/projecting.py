@@ -60,7 +60,7 @@ def roughly(source: str, target: str, x: float, y: float) -> tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Operation:
+class CoordinateOperation:
     """One of PROJ's ways from x and y in a CRS to those in another.
 
     Left to itself, PROJ picks a datum shift for each point, and leaves a step where it changes.
@@ -70,7 +70,9 @@ class Operation:
     pipeline: str | None = None
 
     @classmethod
-    def between(cls, source: str | None, target: str | None, x: float, y: float) -> "Operation":
+    def between(
+        cls, source: str | None, target: str | None, x: float, y: float
+    ) -> "CoordinateOperation":
         """Return the best one at a point of the source. A CRS is given as its WKT."""
         if source is None or target is None or source == target:
             return cls()

@@ -8,9 +8,9 @@ import pyproj
 import xarray as xr
 from affine import Affine
 
-from xdrain._algorithms.tiles import lattice
+from xdrain._algorithms.geometry import lattice
+from xdrain._algorithms.geometry.area_weights import Overlay, by_area
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.zones.shares import Overlay, by_area
 from xdrain._geo.curvilinear import Curvilinear
 from xdrain._geo.features import extent
 from xdrain._geo.geodesy import is_cylindrical, radians_across

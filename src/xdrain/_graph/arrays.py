@@ -1,56 +1,31 @@
-"""Lazy arrays that dask's own functions make: sources, and stencils by ``map_overlap``."""
+"""Lazy arrays that are made of others: by ``map_overlap``, or of tiles that wait in the cache."""
 
 import math
-import operator
-from collections.abc import Callable, Mapping
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
-from dask.blockwise import BlockwiseDepDict, blockwise
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Alias, Task, TaskRef
 from dask.tokenize import tokenize
 from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.contract import Input
-from xdrain._graph.blueprints import Blueprint, OperationLayer, Tasks
+from xdrain._graph.ancestry import Ancestry, underlying
+from xdrain._graph.blueprints import Blueprint, Key, OperationLayer, Tasks
 from xdrain._graph.costs import Cost
-from xdrain._graph.layers import Ancestry
 from xdrain._graph.layout import Index, Layout, PerTile, without_slices
+from xdrain._graph.running import kept
 from xdrain._graph.scratch import Cache, fetch
-from xdrain._graph.tiling import Chunks
+from xdrain._graph.writes import writing
 
 #: How many rows of tiles wait for each other, at most, where tasks span a row.
 _ROWS_HELD = 4
-
-
-class _Makers(BlockwiseDepDict):  # type: ignore[misc]
-    """Each tile's function. Its token spares dask from hashing them all."""
-
-    def __init__(self, makers: Mapping[Index, object], numblocks: Index, token: str) -> None:
-        super().__init__(makers, numblocks=numblocks)
-        self._token = token
-
-    def __dask_tokenize__(self) -> str:
-        return self._token
-
-
-def generate(
-    label: str, source: PerTile[Callable[[], Array]], chunks: Chunks, dtype: DTypeLike
-) -> da.Array:
-    """Return a lazy 2-D array. For each tile, ``source`` gives a function that makes it.
-
-    It is blockwise, so that dask reads a tile inside the expression that uses it, and no sooner.
-    """
-    name, layout = f"{label}-{tokenize(source, chunks, dtype)}", Layout(chunks)
-    makers = {index: source.function(layout.box(index)) for index in np.ndindex(layout.numblocks)}
-    tiles = _Makers(makers, layout.numblocks, name)
-    layer = blockwise(operator.call, name, "yx", tiles, "yx", numblocks={})
-    graph = HighLevelGraph.from_collections(name, layer)
-    return da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
 
 
 def overlapping(
@@ -119,4 +94,47 @@ def parked(array: da.Array, cache: Cache) -> da.Array:
     )
     below = HighLevelGraph.from_collections(waiting, layer, [array])
     graph = HighLevelGraph({**below.layers, name: tiles}, {**below.dependencies, name: {waiting}})
+    return da.Array(graph, name, array.chunks, meta=meta_from_array(array))
+
+
+def is_costly(array: da.Array) -> bool:
+    """Tell whether one tile of the array needs a pass over all of them."""
+    return Ancestry([array]).waits()
+
+
+def held_tiles(arrays: Sequence[da.Array], cache: Cache, progress: str | None) -> list[da.Array]:
+    """Compute the arrays in one graph. Their tiles wait in the cache while the results live."""
+    park = replace(cache.parking(), on_disk=cache.mode != "retain").park
+    work = [(array, dict.fromkeys(np.ndindex(array.numblocks), park)) for array in arrays]
+    handles, results, first = kept(writing(work), progress), [], 0
+    for array in arrays:
+        name = f"held-{uuid.uuid4().hex}"
+        tasks: Tasks = {
+            (name, *index): Task((name, *index), _unpark, TaskRef((handles.name, i)))
+            for i, index in enumerate(np.ndindex(array.numblocks), first)
+        }
+        graph = HighLevelGraph.from_collections(name, tasks, [handles])
+        results.append(da.Array(graph, name, array.chunks, meta=meta_from_array(array)))
+        first += len(tasks)
+    return results
+
+
+def _unpark(handle: Array) -> Array:
+    return fetch(handle.item())
+
+
+def only_where(
+    array: da.Array, layout: Layout, where: Callable[[Box], bool], fill: float
+) -> da.Array:
+    """Return an array of which only some tiles are read. The others have one value."""
+    array, name = underlying(array), f"some-{uuid.uuid4().hex}"
+    tasks: Tasks = {}
+    for index in np.ndindex(array.numblocks):
+        key: Key = (name, *index)
+        box = layout.box(index)
+        if where(box):
+            tasks[key] = Alias(key, (array.name, *index))
+        else:
+            tasks[key] = Task(key, np.full, (1,) * (array.ndim - 2) + box.shape, fill, array.dtype)
+    graph = HighLevelGraph.from_collections(name, tasks, [array])
     return da.Array(graph, name, array.chunks, meta=meta_from_array(array))

@@ -26,9 +26,9 @@ from dask.tokenize import tokenize
 
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import QUEUED
+from xdrain._graph.ancestry import Ancestry, StandIn, stand_in_name, underlying
 from xdrain._graph.blueprints import Annotations, Key, LateLayer, Tasks
 from xdrain._graph.inlining import Inliner, Recipe
-from xdrain._graph.layers import Ancestry, StandIn, stand_in_name, underlying
 from xdrain._graph.layout import Index, broadcast
 from xdrain._graph.scratch import Parked
 

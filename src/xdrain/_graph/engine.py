@@ -25,12 +25,11 @@ from xdrain._algorithms.tiles.contract import (
     Reduction,
     Summary,
 )
+from xdrain._graph.ancestry import Ancestry
 from xdrain._graph.arrays import overlapping, parked
-from xdrain._graph.builder import Builder, Order
+from xdrain._graph.builder import Builder, GraphSpec, lazy_outputs, spec_for, tiles_of
 from xdrain._graph.halos import surround
-from xdrain._graph.layers import Ancestry
 from xdrain._graph.layout import Cells, Index, Layout, PerSlice, PerTile, Source, boxed, broadcast
-from xdrain._graph.outputs import lazy_outputs, order_for, tiles_of
 from xdrain._graph.running import compute
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.steps import Step
@@ -76,10 +75,10 @@ class Engine:
 
     def _order(
         self, operation: Operation, inputs: Mapping[str, Source], boxes: list[Box] | None = None
-    ) -> Order:
+    ) -> GraphSpec:
         if boxes is None:
             boxes = Layout(tiles_of(operation, inputs), self.wraps).boxes()[0]
-        return order_for(operation, inputs, self.cache, self.wraps, self.repeats, boxes)
+        return spec_for(operation, inputs, self.cache, self.wraps, self.repeats, boxes)
 
     def _overlappable(self, operation: Local, inputs: Mapping[str, Source]) -> Input | None:
         """Return the one raster of a stencil that ``map_overlap`` can run.

@@ -14,8 +14,8 @@ from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import convert_legacy_graph
+from xdrain._graph.ancestry import Ancestry
 from xdrain._graph.blueprints import Key, Tasks, name_of
-from xdrain._graph.layers import Ancestry
 from xdrain._graph.layout import Index, broadcast
 from xdrain._graph.steps import Step
 

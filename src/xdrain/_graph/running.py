@@ -1,8 +1,9 @@
 """Run graphs, on whichever scheduler is in force."""
 
 import socket
+import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,16 +13,19 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
+from tqdm import tqdm
 
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import follow_tasks, has_fixed_size
+from xdrain._graph.ancestry import Ancestry
 from xdrain._graph.costs import free_space, nearest_existing, require_room
-from xdrain._graph.layers import Ancestry, held_by
-from xdrain._graph.progress import Progress, is_watched
+from xdrain._graph.provenance import held_by
 from xdrain._graph.scratch import Parked, scratch_directory
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} tasks [{elapsed}<{remaining}]"
 
 
 def kept(objects: da.Array, progress: str | None) -> da.Array:
@@ -124,3 +128,28 @@ def _disk(given: str | None) -> _Disk:
     directory = scratch_directory(given)
     device = nearest_existing(directory).stat().st_dev
     return _Disk((socket.gethostname(), device), directory, free_space(directory))
+
+
+def is_watched() -> bool:
+    """Tell whether a person sees standard error: in a terminal, or in a notebook."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython and ipython.get_ipython()
+    return hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class Progress(Callback):  # type: ignore[misc]
+    """A bar of text, which a notebook shows with or without widgets."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(posttask=self._count)
+        self.bar = tqdm(desc=label, bar_format=_FORMAT, total=0, file=sys.stderr)
+
+    def report(self, done: int, total: int) -> None:
+        self.bar.total = total
+        self.bar.update(done - self.bar.n)
+
+    def _count(
+        self, key: object, result: object, graph: object, state: Mapping[str, Sized], worker: object
+    ) -> None:
+        done = len(state["finished"])
+        self.report(done, done + sum(len(state[kind]) for kind in ("ready", "waiting", "running")))

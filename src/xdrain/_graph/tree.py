@@ -8,8 +8,8 @@ from dask.task_spec import TaskRef
 from xdrain._algorithms.tiles.box import Box
 from xdrain._algorithms.tiles.contract import Reduction, Summary, Sweep
 from xdrain._graph.builder import Builder
+from xdrain._graph.costs import require_memory, room_to_merge
 from xdrain._graph.layout import Index
-from xdrain._graph.memory import require_memory, room_to_merge
 from xdrain._graph.scratch import Parking, fetch
 from xdrain._graph.steps import Step, listed
 

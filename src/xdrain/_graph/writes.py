@@ -11,9 +11,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from xdrain._algorithms.tiles.box import Array
+from xdrain._graph.ancestry import Ancestry, underlying
 from xdrain._graph.blueprints import LateLayer, Tasks, TileLayer
 from xdrain._graph.inlining import Inliner
-from xdrain._graph.layers import Ancestry, underlying
 from xdrain._graph.layout import Index, boxed
 from xdrain._graph.running import compute
 from xdrain._graph.steps import Step, listed

@@ -33,7 +33,8 @@ from xdrain._compat.of_xarray import (
     path_opened_by,
 )
 from xdrain._geo.features import is_features
-from xdrain._graph.layers import held_by, underlying
+from xdrain._graph.ancestry import underlying
+from xdrain._graph.provenance import held_by
 from xdrain._xarray.lineage import address_of
 from xdrain._xarray.metadata import nodata
 

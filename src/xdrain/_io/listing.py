@@ -6,13 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from xdrain._io.credentials import (
-    StorageOptions,
-    as_gdal_reaches,
-    gdal_settings,
-    is_remote,
-    shown,
-)
+from xdrain._io.credentials import StorageOptions, as_gdal_reaches, gdal_settings, is_remote, shown
 from xdrain._io.names import (
     Archived,
     file_behind,

@@ -7,18 +7,20 @@ import xarray as xr
 
 from xdrain._geo.axes import spatial_dims
 from xdrain._io.credentials import shown
-from xdrain._io.zarr_store import to_zarr
 
 _BLOCK = 512
 
 
 def draft_netcdf(dataset: xr.Dataset, path: str, draft: str, progress: bool) -> None:
     """Only one process may write the file, so the tiles first wait in a store beside the draft."""
-    from xdrain._io.stores.claims import HOW_TO_RESUME  # It imports zarr, which is slow.
+    # These import zarr, which is slow.
+    from xdrain._io.stores.claims import HOW_TO_RESUME
+    from xdrain._io.stores.writing import WriteRequest, writing
 
     store = os.path.realpath(f"{draft}.zarr")
     try:
-        to_zarr(dataset, store, progress=progress)
+        with writing(dataset, store, WriteRequest(progress=progress)):
+            pass
     except OSError as error:
         if not str(error).endswith(HOW_TO_RESUME):
             raise

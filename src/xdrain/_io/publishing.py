@@ -13,11 +13,11 @@ from pathlib import Path
 
 import fsspec
 
+from xdrain._compat.of_fsspec import copy_file
 from xdrain._graph.scratch import scratch_directory
-from xdrain._io.copies import copy_file
 from xdrain._io.credentials import StorageOptions, is_remote, shown, storage_settings
-from xdrain._io.disk import WorkFolder, locked
 from xdrain._io.guards import resolved
+from xdrain._io.locks import WorkFolder, locked
 from xdrain._xarray.options import set_options
 
 #: GDAL and SQLite read these as part of a file, so an old one's must not outlive it.

@@ -14,7 +14,7 @@ from xdrain._geo.grid import Grid, with_crs_coordinate, with_geozarr_coordinates
 from xdrain._geo.sampling import Sampler
 from xdrain._xarray import variables
 from xdrain._xarray.metadata import tags
-from xdrain._xarray.placing import placed
+from xdrain._xarray.other_grids import placed
 
 Other: TypeAlias = xr.DataArray | Array | Hashable | None
 """A further raster: an array on the same grid, or the name of a variable of the Dataset."""

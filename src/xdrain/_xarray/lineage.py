@@ -10,7 +10,7 @@ from xarray.backends import FileManager
 
 from xdrain._compat.of_xarray import backing_array, is_in_memory, lazy_array_kinds, path_opened_by
 from xdrain._compat.of_zarr import keys_of, unwrapped
-from xdrain._graph.layers import held_by
+from xdrain._graph.provenance import held_by
 from xdrain._xarray.metadata import tags
 
 if TYPE_CHECKING:

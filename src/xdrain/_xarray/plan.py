@@ -15,13 +15,12 @@ from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import MAX_TILE_CELLS, Array, Box, CellSizes
 from xdrain._geo.grid import Grid
-from xdrain._graph.arrays import generate
+from xdrain._graph.ancestry import underlying
+from xdrain._graph.costs import FEW_BYTES, free_memory
 from xdrain._graph.engine import Engine
-from xdrain._graph.layers import underlying
-from xdrain._graph.layout import Cells, Layout, PerTile
-from xdrain._graph.memory import FEW_BYTES, free_memory
+from xdrain._graph.layout import Cells, Chunks, Layout, PerTile, choose_tiles, split
 from xdrain._graph.scratch import Cache
-from xdrain._graph.tiling import Chunks, choose_tiles, split
+from xdrain._graph.sources import generate
 from xdrain._xarray.inputs import Inputs, Operand
 from xdrain._xarray.lineage import files_of_unchunked
 from xdrain._xarray.metadata import tags

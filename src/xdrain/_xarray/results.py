@@ -6,8 +6,8 @@ import xarray as xr
 
 from xdrain._geo.axes import spatial_dims
 from xdrain._geo.grid import Raster
+from xdrain._graph.ancestry import underlying
 from xdrain._graph.deferring import Member, deferred
-from xdrain._graph.layers import underlying
 from xdrain._graph.layout import Cells
 from xdrain._xarray import ground, read, variables
 from xdrain._xarray.metadata import products, tags

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import xarray as xr
 
+from xdrain._algorithms.geometry.rasterise import covered
 from xdrain._algorithms.tiles.box import Array, Box, NumberedCells
-from xdrain._algorithms.vectors.rasterise import covered
 from xdrain._geo import features
 from xdrain._geo.features import Points
 from xdrain._geo.grid import Grid

@@ -11,13 +11,13 @@ import xarray as xr
 from dask.system import CPU_COUNT
 
 import xdrain
+from xdrain._calls.shared.holding import held
 from xdrain._extras import require
 from xdrain._io.credentials import shown
 from xdrain._io.fingerprint import record
 from xdrain._io.guards import refuse_inputs, resolved
-from xdrain._xarray.holding import held
 from xdrain._xarray.lineage import Lineage
-from xdrain.cli.source import SOURCE_OPTIONS, Source
+from xdrain.cli.source import SOURCE_OPTIONS, DemOptions
 
 if TYPE_CHECKING:
     from distributed import LocalCluster
@@ -95,7 +95,7 @@ def choices_option(name: str, choices: Iterable[str], help: str) -> Callable[[Fu
 
 
 @dataclass(frozen=True)
-class Command(Source):
+class Command(DemOptions):
     out: str
     plot: str | None
     tile_size: int | None
@@ -134,7 +134,7 @@ class Command(Source):
         arrays = list(net.values())
         kept = held(arrays, {}, self.progress("routing"))
         if any(new is not old for new, old in zip(kept, arrays, strict=True)):
-            from xdrain._io.stores.inputs import state_of_inputs
+            from xdrain._io.stores.input_versions import state_of_inputs
 
             inputs = state_of_inputs(Lineage.of_dataset(net))
             for new, old in zip(kept, arrays, strict=True):

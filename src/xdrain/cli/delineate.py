@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xdrain._algorithms.zones.moments import STATISTICS
-from xdrain._calls.catchments import delineated
+from xdrain._algorithms.statistics.moments import STATISTICS
+from xdrain._calls.shared.watersheds import delineated
 from xdrain._geo import features
 from xdrain._geo.grid import Grid
-from xdrain._io.layers import SUFFIXES, check_layers, draft_layers, layer_files
+from xdrain._io.features.layers import SUFFIXES, check_layers, draft_layers, layer_files
 from xdrain._io.publishing import publishing, refuse_existing
 from xdrain._io.series import open_values
 from xdrain._xarray.ground import for_measuring
@@ -28,9 +28,8 @@ from xdrain.cli.command import (
     taken_from,
     with_options,
 )
-from xdrain.cli.maps import draw_map
-from xdrain.cli.notices import giving_notices
 from xdrain.cli.outlets import OUTLET_OPTIONS, OutletOptions
+from xdrain.cli.reporting import draw_map, giving_notices
 from xdrain.cli.routing import ROUTING_OPTIONS, Routing
 
 if TYPE_CHECKING:

@@ -11,17 +11,16 @@ import xarray as xr
 from rasterio.crs import CRS
 
 from xdrain._algorithms.tiles.box import Array
-from xdrain._calls.catchments import delineated
-from xdrain._calls.thresholds import Threshold
+from xdrain._calls.shared.thresholds import Threshold
+from xdrain._calls.shared.watersheds import delineated
 from xdrain._extras import require
-from xdrain._geo.features import cells_at
+from xdrain._geo.features import cells_at, names_beside
 from xdrain._geo.grid import Grid
 from xdrain._geo.outlets import Outlets
-from xdrain._io.columns import names_beside
-from xdrain._io.headings import names_an_axis, split_unit
-from xdrain._io.vectors import TABLES, read_features
+from xdrain._io.features.headings import names_an_axis, split_unit
+from xdrain._io.features.reading import TABLES, read_features
 from xdrain.cli.command import require_all
-from xdrain.cli.notices import listed
+from xdrain.cli.reporting import listed
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

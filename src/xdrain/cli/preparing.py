@@ -8,7 +8,7 @@ import xarray as xr
 
 import xdrain
 from xdrain._geo.grid import Grid
-from xdrain._io.vectors import is_vector_file, read_features
+from xdrain._io.features.reading import is_vector_file, read_features
 from xdrain.cli.command import COUNT, number_or_text, require_all
 
 if TYPE_CHECKING:

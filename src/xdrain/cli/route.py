@@ -8,9 +8,9 @@ import click
 import xarray as xr
 
 import xdrain
-from xdrain._calls.directions import Tool
+from xdrain._calls.routing import Tool
 from xdrain._geo.grid import Grid
-from xdrain._io.layers import SUFFIXES, check_layers, layer_files
+from xdrain._io.features.layers import SUFFIXES, check_layers, layer_files
 from xdrain._xarray.variables import GROUND
 from xdrain.cli.command import POSITIVE, require_all, taken_from, with_options
 from xdrain.cli.outlets import OUTLET_OPTIONS, Gauges, OutletOptions

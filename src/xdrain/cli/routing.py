@@ -7,17 +7,17 @@ import click
 import xarray as xr
 
 import xdrain
-from xdrain._calls.directions import Tool
-from xdrain._calls.thresholds import Threshold
+from xdrain._calls.routing import Tool
+from xdrain._calls.shared.thresholds import Threshold
 from xdrain._geo.grid import Grid
 from xdrain._io.credentials import shown
-from xdrain._io.vectors import is_vector_file, read_features
+from xdrain._io.features.reading import is_vector_file, read_features
 from xdrain._xarray.metadata import products, tags
 from xdrain._xarray.sinks import Sinks
 from xdrain._xarray.variables import GROUND
 from xdrain.cli.command import COUNT, POSITIVE, number_or_text, require_all, taken_from
 from xdrain.cli.preparing import PREPARING_OPTIONS, Preparing
-from xdrain.cli.source import Source
+from xdrain.cli.source import DemOptions
 
 _DEPTH = click.FloatRange(min=0)
 
@@ -191,7 +191,7 @@ class Routing:
     def waters(self) -> dict[str, Any]:
         return {"voids": self.voids or "cross", "sea": None if self.sea == "none" else "auto"}
 
-    def routed(self, source: Source) -> Routed:
+    def routed(self, source: DemOptions) -> Routed:
         if self.directions is not None and self.directions != "none":
             return Routed(self._imported(source, self.directions))
         dem = source.open_dem(refuses_codes=self.directions is None)
@@ -224,7 +224,7 @@ class Routing:
         )
         return Routed(net, ground, given)
 
-    def _with_ground(self, source: Source, elevation: xr.DataArray) -> xr.Dataset:
+    def _with_ground(self, source: DemOptions, elevation: xr.DataArray) -> xr.Dataset:
         """Return a Dataset of the elevation, and of any ground: --ground, or the source's own."""
         heights = tags.as_elevation(elevation).to_dataset()
         if self.ground is None:
@@ -239,7 +239,7 @@ class Routing:
         net = xdrain.flow_accumulation(net)
         return xdrain.streams(net, self.threshold) if self.threshold else net
 
-    def stored_or_routed(self, source: Source) -> xr.Dataset:
+    def stored_or_routed(self, source: DemOptions) -> xr.Dataset:
         """Return the net of `routed`, unless the source is a result that has its directions."""
         directions = None if self.directions else _stored_directions(source)
         if directions is None:
@@ -255,7 +255,7 @@ class Routing:
             net = xdrain.flow_accumulation(net)
         return xdrain.streams(net, self.threshold) if self.threshold else net
 
-    def _imported(self, source: Source, encoding: Tool) -> xr.Dataset:
+    def _imported(self, source: DemOptions, encoding: Tool) -> xr.Dataset:
         codes = source.open_variable("flow_direction") if source.variable is None else None
         codes = source.open_dem() if codes is None else codes
         net = xdrain.as_flow_direction(
@@ -274,7 +274,7 @@ class Routing:
                 raise click.UsageError(f"--{name.replace('_', '-')} is for heights, and {cause}")
 
 
-def _stored_directions(source: Source) -> xr.DataArray | None:
+def _stored_directions(source: DemOptions) -> xr.DataArray | None:
     array = source.open_variable("flow_direction") if source.variable is None else None
     array = source.open_dem() if array is None else array
     return array if tags.product_of(array) is products.DIRECTIONS else None

@@ -12,17 +12,16 @@ import xarray as xr
 import xdrain
 from xdrain._extras import require
 from xdrain._graph.running import require_scratch
-from xdrain._io.cogs.writing import cog_paths, draft_cogs
+from xdrain._io.cogs.drafts import cog_paths, draft_cogs
 from xdrain._io.credentials import shown
+from xdrain._io.features.layers import draft_layers, layer_files
 from xdrain._io.guards import lies_in, refuse_inputs
-from xdrain._io.layers import draft_layers, layer_files
 from xdrain._io.netcdf_file import draft_netcdf
 from xdrain._io.publishing import publishing, refuse_existing
 from xdrain._xarray.lineage import Lineage
 from xdrain._xarray.metadata.tags import conditioning_of, product_of
 from xdrain.cli.command import COMMAND_OPTIONS, Command, Function, choices_option
-from xdrain.cli.maps import draw_map
-from xdrain.cli.notices import giving_notices
+from xdrain.cli.reporting import draw_map, giving_notices
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -160,9 +159,9 @@ class Run(Command):
             elif self.to_netcdf:
                 draft_netcdf(result, self.out, drafts[self.out], not self.quiet)
             else:
-                from xdrain._io.stores.writing import Request, writing
+                from xdrain._io.stores.writing import WriteRequest, writing
 
-                request = Request(self.resume, self.overwrite, progress=not self.quiet)
+                request = WriteRequest(self.resume, self.overwrite, progress=not self.quiet)
                 store.enter_context(writing(result, self.out, request))
             if self.plot:
                 draw_map(self._stored(result, drafts), panels, drafts[self.plot], outlets)

@@ -8,15 +8,16 @@ import xarray as xr
 from rasterio.crs import CRS
 
 import xdrain
-from xdrain._algorithms.directions.guessing import encodings_that_fit
+from xdrain._algorithms.routing.encodings import encodings_that_fit
 from xdrain._geo.grid import Grid
 from xdrain._io.credentials import shown
 from xdrain._io.listing import expand
-from xdrain._io.mosaics.sheets import lies_in
-from xdrain._io.mosaics.target import Request
-from xdrain._io.mosaics.tiles import Tile
-from xdrain._io.opening import Files
-from xdrain._io.readers import netcdf, stores
+from xdrain._io.mosaics.aligned_groups import is_in_crs
+from xdrain._io.mosaics.source_files import SourceFile
+from xdrain._io.mosaics.target import GridRequest
+from xdrain._io.opening import DemFiles
+from xdrain._io.readers import netcdf
+from xdrain._io.readers.zarr_stores import is_store
 from xdrain._xarray import variables
 from xdrain._xarray.metadata import nodata, tags
 from xdrain._xarray.variables import NoSuchVariableError
@@ -25,7 +26,7 @@ _SYNTHETIC = "synthetic:"
 #: Cells a side of the part of a file that is looked at, to tell directions from heights.
 _SAMPLE = 512
 
-#: Each is a field of `Source`.
+#: Each is a field of `DemOptions`.
 SOURCE_OPTIONS = [
     click.option("--variable", help="The variable or band to read."),
     click.option("--nodata", type=float, help="A value that marks nodata in DEM."),
@@ -53,7 +54,7 @@ SOURCE_OPTIONS = [
 
 
 @dataclass(frozen=True)
-class Source:
+class DemOptions:
     paths: tuple[str, ...]
     variable: str | None
     nodata: float | None
@@ -70,15 +71,15 @@ class Source:
         return [] if self._is_synthetic else expand(self.paths)
 
     def open_dem(self, refuses_codes: bool = False) -> xr.DataArray:
-        request = Request.of(self.to_crs, self.resolution, self.bounds)
+        request = GridRequest.of(self.to_crs, self.resolution, self.bounds)
         if self._is_synthetic:
-            if request != Request():
+            if request != GridRequest():
                 raise click.UsageError("--to-crs, --resolution and --bounds are for files")
             return self._synthetic_dem()
-        files = Files.open(self.paths, self.variable, self.nodata)
+        files = DemFiles.open(self.paths, self.variable, self.nodata)
         if refuses_codes:
             _refuse_codes(files)
-        if self.crs and not self.to_crs and request != Request():
+        if self.crs and not self.to_crs and request != GridRequest():
             _refuse_another_crs(files, self.crs)
         files = files.declared_in(self.crs) if self.crs else files
         return files.joined(request, xdrain.set_options.current)
@@ -86,7 +87,7 @@ class Source:
     def open_variable(self, name: str) -> xr.DataArray | None:
         """Return a variable of a source that is one store or NetCDF file, if it has that."""
         files = self.dem_files()
-        if len(files) != 1 or not (stores.is_store(files[0]) or netcdf.is_netcdf(files[0])):
+        if len(files) != 1 or not (is_store(files[0]) or netcdf.is_netcdf(files[0])):
             return None
         try:
             return replace(self, variable=name, nodata=None).open_dem()
@@ -104,7 +105,7 @@ class Source:
                 names += tags.sources_of(array)
         return variables.ground_under(xr.Dataset(found), elevation)
 
-    def of_file(self, path: str) -> "Source":
+    def of_file(self, path: str) -> "DemOptions":
         """Return the source of another file, which is cropped and warped as this one is."""
         return replace(self, paths=(path,), variable=None, nodata=None)
 
@@ -121,7 +122,7 @@ class Source:
         return dem.rio.write_crs(self.crs) if self.crs else dem
 
 
-def _refuse_codes(files: Files) -> None:
+def _refuse_codes(files: DemFiles) -> None:
     """Directions that carry no tag would be routed as heights, to a plausible and wrong result."""
     source = files.sources[len(files.sources) // 2]
     if tags.product_of(source.frame) is not None:
@@ -145,12 +146,12 @@ def _refuse_codes(files: Files) -> None:
         )
 
 
-def _refuse_another_crs(files: Files, crs: CRS) -> None:
+def _refuse_another_crs(files: DemFiles, crs: CRS) -> None:
     """Beside --resolution or --bounds, --crs is more often meant as the CRS to warp to."""
-    tiles = {tile.crs: tile for tile in (Tile.of(source, 0, 0) for source in files.sources)}
+    tiles = {tile.crs: tile for tile in (SourceFile.of(source, 0, 0) for source in files.sources)}
     for tile in tiles.values():
         try:
-            agrees = tile.crs is None or lies_in(tile, crs.to_wkt())
+            agrees = tile.crs is None or is_in_crs(tile, crs.to_wkt())
         except ValueError:  # No way leads from the one to the other.
             agrees = False
         if not agrees:

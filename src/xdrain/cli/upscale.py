@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import xdrain
-from xdrain._calls.directions import Tool
+from xdrain._calls.routing import Tool
 from xdrain.cli.command import POSITIVE, require_all, with_options
 from xdrain.cli.routing import ENCODING_OPTION, ROUTING_OPTIONS, Routing
 from xdrain.cli.run import RUN_OPTIONS, Run

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xdrain._algorithms.depressions.trenches import at_end_of_data
-from xdrain._algorithms.directions.compass import CODES, DIRECTIONS, SINK, is_sea
+from xdrain._algorithms.depressions.surface import at_end_of_data
 from xdrain._algorithms.tiles.adjacency import beside, inner
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.compass import CODES, DIRECTIONS, SINK, is_sea
 from xdrain._algorithms.tiles.contract import HEIGHTS, SINKS, Input, Like, Local
 from xdrain._algorithms.tiles.jit import kernel
 

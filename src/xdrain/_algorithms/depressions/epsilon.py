@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import CODES
-from xdrain._algorithms.flow.forest import Forest
-from xdrain._algorithms.flow.from_downstream import FromDownstream
+from xdrain._algorithms.paths.forest import Forest
+from xdrain._algorithms.paths.sweeps import FromDownstream
 from xdrain._algorithms.tiles.box import Array, Box
+from xdrain._algorithms.tiles.compass import CODES
 from xdrain._algorithms.tiles.contract import HEIGHTS, Input
 from xdrain._algorithms.tiles.jit import kernel
 
@@ -20,20 +20,7 @@ _ROUNDING = 2.0**-50
 
 
 @dataclass(frozen=True)
-class Steps(FromDownstream):
-    """Count the cells of each cell's path."""
-
-    dtype = np.int64
-
-    def nodes(self, box: Box, codes: Array) -> Array:
-        return np.broadcast_to(np.int64(1), codes.shape)
-
-    def flow(self, forest: Forest, values: Array) -> None:
-        forest.add_up(values)
-
-
-@dataclass(frozen=True)
-class Tilt(FromDownstream):
+class EpsilonFill(FromDownstream):
     inputs = CODES, HEIGHTS, Input("steps"), Input("voids")
     dtype = np.float64
     blank = -np.inf

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from xdrain._algorithms.depressions.fill import Fill
-from xdrain._algorithms.depressions.voids import Voids
-from xdrain._algorithms.depressions.with_sea import WithSea
+from xdrain._algorithms.depressions.sea import WithSea
+from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.contract import CheckedSweep, Sweep
 from xdrain._algorithms.tiles.decoding import how_to_declare
@@ -59,7 +59,7 @@ _Summary: TypeAlias = tuple[Any, _Lines, _Lines]
 class EdgeChecked(CheckedSweep[_Summary]):
     """A sweep of "stored" heights that refuses a collar and, if asked to, a crack."""
 
-    sweep: Fill | Voids | WithSea
+    sweep: Fill | LevelVoids | WithSea
     #: In one unit of height.
     metres: float
     refuses_cracks: bool

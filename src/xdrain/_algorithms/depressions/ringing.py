@@ -12,7 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from xdrain._algorithms.tiles import adjacency
-from xdrain._algorithms.tiles.bodies import NONE, Joined, Members, Openings, Runs, Verdicts, runs_in
+from xdrain._algorithms.tiles.bodies import (
+    NONE,
+    BodyCells,
+    BodyValues,
+    JoinedBodies,
+    OpenBodies,
+    Runs,
+    runs_in,
+)
 from xdrain._algorithms.tiles.box import Array, Box, positions
 from xdrain._algorithms.tiles.jit import kernel
 
@@ -31,13 +39,13 @@ class Bands(NamedTuple):
     """A box's open wide bodies."""
 
     box: Box
-    rim: Members
+    rim: BodyCells
     tallies: Array
     #: Sorted ids of the rim's cells below 0.
     band: Array
 
     @classmethod
-    def without_any(cls, box: Box, rim: Members, zeros: Array) -> "Bands":
+    def without_any(cls, box: Box, rim: BodyCells, zeros: Array) -> "Bands":
         """Return those of a box with no cell below 0, given how many 0s each open body has."""
         tallies = np.zeros((zeros.size, len(_COLUMNS)), np.int64)
         tallies[:, _ZEROS] = zeros
@@ -46,7 +54,7 @@ class Bands(NamedTuple):
 
 def bands_in(
     box: Box, z: Array, below: Array, zero_runs: tuple[Array, Array]
-) -> tuple[Bands, Runs, Verdicts]:
+) -> tuple[Bands, Runs, BodyValues]:
     """Return a tile's summary, its wide bodies, and whether each rings. Nodata is -inf in ``z``."""
     wet, rim = z <= 0, adjacency.rim(box)
     runs = Runs.of(wet)
@@ -63,8 +71,8 @@ def bands_in(
     return bands, runs, verdicts
 
 
-def merged_bands(box: Box, parts: Sequence[Bands]) -> tuple[Bands, tuple[Verdicts, list[Array]]]:
-    bodies = Joined.of(box, [part.rim for part in parts])
+def merged_bands(box: Box, parts: Sequence[Bands]) -> tuple[Bands, tuple[BodyValues, list[Array]]]:
+    bodies = JoinedBodies.of(box, [part.rim for part in parts])
     tallies, wet = bodies.combined(np.add, 0, [part.tallies for part in parts]), bodies.cells
     for part in parts:  # Add the shore that lies on the seams between them.
         beside = adjacency.step(box, part.band[:, None], *np.array([[0, 0, 1, -1], [1, -1, 0, 0]]))
@@ -76,16 +84,16 @@ def merged_bands(box: Box, parts: Sequence[Bands]) -> tuple[Bands, tuple[Verdict
     return bands, (verdicts, bodies.numbers)
 
 
-def _settled(bands: Bands) -> tuple[Bands, Verdicts]:
+def _settled(bands: Bands) -> tuple[Bands, BodyValues]:
     """Judge the bodies of a box, and keep only its open ones."""
     box, (zeros, band, deep, shore) = bands.box, bands.tallies.T
     is_narrow = (band < zeros) & (band < _WIDTH * shore)
     is_scarce = _SCARCITY * band < zeros
     rings = np.where(band >= _LARGE, is_narrow | is_scarce, is_narrow & (10 * deep < band))
-    openings = Openings.of(box, len(rings), bands.rim)
+    openings = OpenBodies.of(box, len(rings), bands.rim)
     on_rim = bands.band[adjacency.near_seams(box, bands.band)]
     onward = Bands(box, openings.rim, bands.tallies[openings.bodies], on_rim)
-    return onward, Verdicts(rings, openings.bodies)
+    return onward, BodyValues(rings, openings.bodies)
 
 
 @kernel

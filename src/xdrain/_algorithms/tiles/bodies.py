@@ -19,21 +19,21 @@ from xdrain._algorithms.tiles.jit import kernel
 NONE = np.empty(0, np.int64)
 
 
-class Members(NamedTuple):
+class BodyCells(NamedTuple):
     """Some cells, by their sorted ids, with the number of each one's body."""
 
     ids: Array
     bodies: Array
 
-    def where(self, keep: Array) -> "Members":
-        return Members(self.ids[keep], self.bodies[keep])
+    def where(self, keep: Array) -> "BodyCells":
+        return BodyCells(self.ids[keep], self.bodies[keep])
 
-    def renumbered(self, numbers: Array) -> "Members":
+    def renumbered(self, numbers: Array) -> "BodyCells":
         """Give the bodies new numbers, and leave out those whose number is -1."""
-        return Members(self.ids, numbers[self.bodies]).where(numbers[self.bodies] >= 0)
+        return BodyCells(self.ids, numbers[self.bodies]).where(numbers[self.bodies] >= 0)
 
     @classmethod
-    def joined(cls, parts: Sequence["Members"]) -> "Members":
+    def joined(cls, parts: Sequence["BodyCells"]) -> "BodyCells":
         ids, bodies = map(np.concatenate, zip(*parts, strict=True))
         return cls(ids, bodies).where(np.argsort(ids, kind="stable"))
 
@@ -62,10 +62,10 @@ class Runs(NamedTuple):
         run = np.searchsorted(self.starts, cells, "right") - 1
         return np.where((run >= 0) & (cells < self.stops[run]), self.bodies[run], -1)
 
-    def members(self, box: Box, ids: Array) -> Members:
+    def members(self, box: Box, ids: Array) -> BodyCells:
         """Return those of these cells of the tile that lie in a body."""
         bodies = self.at(box.local(ids))
-        return Members(ids, bodies).where(bodies >= 0)
+        return BodyCells(ids, bodies).where(bodies >= 0)
 
     def only(self, chosen: Array) -> "Runs":
         """Keep the runs of the bodies that are true."""
@@ -83,7 +83,7 @@ class Runs(NamedTuple):
         return out
 
 
-class Openings(NamedTuple):
+class OpenBodies(NamedTuple):
     """Which of a box's bodies are open."""
 
     #: The open bodies, in rising order. One level up, they are numbered by their places here.
@@ -91,10 +91,10 @@ class Openings(NamedTuple):
     #: For every body, that place, or -1.
     numbers: Array
     #: Their cells on the rim, by those numbers.
-    rim: Members
+    rim: BodyCells
 
     @classmethod
-    def of(cls, box: Box, count: int, candidates: Members) -> "Openings":
+    def of(cls, box: Box, count: int, candidates: BodyCells) -> "OpenBodies":
         """``candidates`` must include all the bodies' cells on the box's rim."""
         rim = candidates.where(adjacency.near_seams(box, candidates.ids))
         bodies = np.unique(rim.bodies)
@@ -103,24 +103,24 @@ class Openings(NamedTuple):
         return cls(bodies, numbers, rim.renumbered(numbers))
 
 
-class Joined(NamedTuple):
+class JoinedBodies(NamedTuple):
     """The bodies of a block, which are made of its parts' open ones."""
 
     body_count: int
     #: For each part, the block's body for each of its open ones.
     numbers: list[Array]
     #: The bodies' cells on the parts' rims.
-    cells: Members
+    cells: BodyCells
 
     @classmethod
-    def of(cls, box: Box, rims: Sequence[Members]) -> "Joined":
+    def of(cls, box: Box, rims: Sequence[BodyCells]) -> "JoinedBodies":
         counts = [int(rim.bodies.max(initial=-1)) + 1 for rim in rims]
         firsts = np.cumsum([0, *counts])
         cells = JoinedCells([rim.ids for rim in rims])
         own = cells.gather([rim.bodies + first for rim, first in zip(rims, firsts, strict=False)])
         a, b = adjacency.across_seams(box, cells)
         numbers, count = _components(int(firsts[-1]), own[a], own[b])
-        return cls(count, np.split(numbers, firsts[1:-1]), Members(cells.ids, numbers[own]))
+        return cls(count, np.split(numbers, firsts[1:-1]), BodyCells(cells.ids, numbers[own]))
 
     def combined(self, rule: np.ufunc, blank: float, values: Sequence[Array]) -> Array:
         """Return each body's value, from those of the parts' open bodies."""
@@ -130,7 +130,7 @@ class Joined(NamedTuple):
         return out
 
 
-class Verdicts(NamedTuple):
+class BodyValues(NamedTuple):
     """A value for each body of a box. Those of the ``open`` bodies are still to come."""
 
     values: Array
@@ -143,20 +143,20 @@ class Verdicts(NamedTuple):
         return values
 
 
-class BodySweep(Sweep[Summary, TileState, tuple[Verdicts, list[Array]], Array]):
+class BodySweep(Sweep[Summary, TileState, tuple[BodyValues, list[Array]], Array]):
     """Give each body a value, in the first block that holds it whole.
 
-    A block's state is its `Verdicts`, and `Joined.numbers`. An answer is the values of a box's
-    open bodies.
+    A block's state is its `BodyValues`, and `JoinedBodies.numbers`. An answer is the values of a
+    box's open bodies.
     """
 
     def descend(
-        self, parts: Sequence[Box], state: tuple[Verdicts, list[Array]], answer: Array | None
+        self, parts: Sequence[Box], state: tuple[BodyValues, list[Array]], answer: Array | None
     ) -> list[Array]:
         return for_parts(state, answer)
 
 
-def for_parts(state: tuple[Verdicts, list[Array]], answer: Array | None) -> list[Array]:
+def for_parts(state: tuple[BodyValues, list[Array]], answer: Array | None) -> list[Array]:
     """Return the values of each part's open bodies, given those of their block's."""
     verdicts, numbers = state
     values = verdicts.final(answer)

@@ -5,6 +5,8 @@ A log gets that out of a graph, and out of a cluster, with no further pass.
 
 import logging
 
+from xdrain._algorithms.tiles.box import Box
+
 
 def _log(name: str) -> logging.Logger:
     log = logging.getLogger(name)
@@ -18,3 +20,10 @@ SEA_LOG = _log("xdrain.sea")
 #: A record has the number of "lines" on the grid, and the features of the "idle" ones, which lower
 #: nothing.
 CULVERT_LOG = _log("xdrain.culverts")
+
+
+def outdated(result: str, sources: str, box: Box, at: int, call: str) -> ValueError:
+    return ValueError(
+        f"the Dataset's {result} no longer fits its {sources} at {box.place(at)}, so one was "
+        f"replaced since. Call {call}() again"
+    )

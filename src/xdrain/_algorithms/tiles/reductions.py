@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.contract import Input, Reduction
+from xdrain._algorithms.tiles.jit import kernel
 
 Item = TypeVar("Item")
 
@@ -113,3 +114,31 @@ class ByLabel(Reduction[Table]):
                 raise TypeError(f"a sum of floats would depend on the tiling: make {name} integers")
             columns[name] = rule.reduceat(column[order], starts)
         return Table(found, columns)
+
+
+def numbered(labels: Array) -> tuple[Array, Array]:
+    """Return the distinct labels, in the order that they are met, and each cell's place in them."""
+    flat = labels.reshape(-1)
+    runs = 1 + np.count_nonzero(flat[1:] != flat[:-1])
+    places, found = np.empty(flat.size, np.uint32), np.empty(runs, np.int64)
+    count = _number(flat, np.zeros(2 << int(runs).bit_length(), np.uint32), found, places)
+    return found[:count].copy(), places
+
+
+@kernel
+def _number(labels: Array, table: Array, found: Array, places: Array) -> int:
+    """``table`` is an empty hash table, of 1 + a place in ``found``. A run looks in it once."""
+    mask, count, place = np.uint64(table.size - 1), 0, np.uint32(0)
+    for i in range(labels.size):
+        label = labels[i]
+        if i == 0 or label != labels[i - 1]:
+            slot = (np.uint64(label) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(31) & mask
+            while table[slot] and found[table[slot] - 1] != label:
+                slot = (slot + np.uint64(1)) & mask
+            if not table[slot]:
+                found[count] = label
+                count += 1
+                table[slot] = count
+            place = np.uint32(table[slot] - 1)
+        places[i] = place
+    return count

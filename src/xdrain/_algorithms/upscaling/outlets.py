@@ -40,7 +40,7 @@ _UNFINISHED = 0.3
 
 
 @dataclass(frozen=True)
-class Outlets(Local):
+class ChooseOutlets(Local):
     halo = 2 * _APART * _ROUNDS
     dtype = np.float64
     channels = CHANNELS

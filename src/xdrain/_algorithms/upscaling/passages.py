@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import CODES, DIRECTIONS, NODATA
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
+from xdrain._algorithms.tiles.compass import CODES, DIRECTIONS, NODATA
 from xdrain._algorithms.tiles.contract import SIZES, Input, Local
 from xdrain._algorithms.tiles.jit import kernel
 

@@ -12,20 +12,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from xdrain._algorithms.directions.compass import (
-    CODES,
-    DIRECTIONS,
-    EASTWARD,
-    NODATA,
-    SINK,
-    SOUTHWARD,
-    E,
-)
-from xdrain._algorithms.flow.forest import Forest, Links
-from xdrain._algorithms.flow.from_downstream import FromDownstream
-from xdrain._algorithms.flow.paths import step_table
+from xdrain._algorithms.paths.forest import Forest, Links
+from xdrain._algorithms.paths.lengths import step_table
+from xdrain._algorithms.paths.sweeps import FromDownstream
 from xdrain._algorithms.tiles import adjacency
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes, positions
+from xdrain._algorithms.tiles.compass import CODES, DIRECTIONS, EASTWARD, NODATA, SINK, SOUTHWARD, E
 from xdrain._algorithms.tiles.contract import HEIGHTS, SIZES, Input
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.upscaling import outlets as chosen
@@ -41,7 +33,7 @@ _OWN, _OWN_Z, _NEXT, _NEXT_Z, _LENGTH = range(5)
 _AN_END = -1
 
 
-class _Tile(NamedTuple):
+class _TileReaches(NamedTuple):
     forest: Forest
     nodes: Array
     outlets: Array
@@ -92,7 +84,7 @@ class Reaches(FromDownstream):
                 nodes[:, column] = adjacency.inner(z).flat[at].astype(np.float64).view(np.int64)
         forest = Forest.of_links(box, Links(ids, np.where(ends, -1, targets)))
         entries = box.local(self._fine_ids(box, outlets[..., chosen.ENTRY]))
-        return _Tile(forest, nodes, outlets, places, _at_mouths(codes, sizes, z, entries))
+        return _TileReaches(forest, nodes, outlets, places, _at_mouths(codes, sizes, z, entries))
 
     def _fine_ids(self, box: Box, places: Array) -> Array:
         """Return the ids of the fine cells at each coarse cell's place, leaving out any -1."""

@@ -1,17 +1,16 @@
-"""Carry values past the edges of tiles: across the cracks between them, and beyond a sheet."""
+"""Carry values past the edges of tiles: across the cracks between them, and beyond a group."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from xdrain._algorithms.tiles.box import Array
-from xdrain._io.mosaics.windows import Window
+from xdrain._algorithms.tiles.box import Array, Window
 
 #: A gap of more cells is no crack.
 WIDEST = 2
 #: Whether a cell is closed, and how, depends on the cells this near.
 CRACK_HALO = 2 * WIDEST
-#: Owners of cells, besides the numbers of sheets. A gap within one sheet is that sheet's affair.
+#: Owners of cells, besides the numbers of groups. A gap within one group is that group's affair.
 NOBODY, ANYBODY = 0, -1
 
 
@@ -51,7 +50,7 @@ def close_cracks(values: Array, owners: Array) -> None:
 def extended(values: Array, covered: Array, reach: tuple[int, int], sloping: bool) -> Array:
     """Return values that go on for some rows and columns beyond the covered cells.
 
-    A kernel that is cut off at a sheet's edge would flatten the slope there, and leave a step at
+    A kernel that is cut off at a group's edge would flatten the slope there, and leave a step at
     the join. Cells are mirrored in the edge and, if ``sloping``, turned over, so a plane goes on.
     """
     values, covered = values.copy(), covered.copy()

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xdrain._algorithms.tiles.bodies import runs_in
-from xdrain._algorithms.tiles.box import Array
+from xdrain._algorithms.tiles.box import Array, Window
 from xdrain._io.mosaics.cracks import WIDEST
-from xdrain._io.mosaics.windows import Window
 
 #: Whether a cell is closed, and how, depends on the cells this near.
 JOIN_HALO = WIDEST

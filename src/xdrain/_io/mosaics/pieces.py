@@ -1,20 +1,32 @@
 """Read a window of files that share a grid."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from xdrain._algorithms.tiles.box import Array, DType
-from xdrain._algorithms.tiles.decoding import COMMON_MARKER
+from xdrain._algorithms.tiles.box import Array, Box, DType, Window
+from xdrain._algorithms.tiles.contract import HEIGHTS, Like, Local
+from xdrain._algorithms.tiles.decoding import COMMON_MARKER, Heights
+from xdrain._algorithms.tiles.markers import ScreenedStencil, Suspect
+from xdrain._graph.scratch import fetch
+from xdrain._graph.sources import Stream
 from xdrain._io.mosaics.cracks import ANYBODY, CRACK_HALO, NOBODY, close_cracks, may_have_cracks
 from xdrain._io.mosaics.joins import JOIN_HALO, Patch, close_joins, where_joins_may_be
-from xdrain._io.mosaics.screening import Screen
-from xdrain._io.mosaics.windows import Window
+from xdrain._io.mosaics.source_files import SourceFile
+from xdrain._io.readers.source import FileReader, OpenedRaster
+from xdrain._xarray.metadata import nodata
+from xdrain._xarray.options import Settings
 
 #: The ranks of a cell that no file covers, of one in a closed crack, and of the first file's.
 UNCOVERED, CLOSED, FIRST_RANK = 0, 1, 2
+
+#: A file that stores whole rows is read in bands of about this many cells.
+BAND_CELLS = 1 << 22
+#: Of a part. Shorter ones would cost more in tasks than they save in cells.
+_SHORTEST_SIDE, _USUAL_SIDE = 256, 2048
 
 
 @dataclass(frozen=True)
@@ -25,12 +37,12 @@ class Piece:
     name: str
     window: Window
     flips: tuple[bool, bool] = (False, False)
-    #: Where sheets overlap, the greatest rank that has a value wins.
+    #: Where groups overlap, the greatest rank that has a value wins.
     rank: int = FIRST_RANK
     #: Whether the source declares no nodata, so that only other tiles would vouch for a -9999.
     doubtful: bool = False
     #: For heights that will be interpolated.
-    screen: Screen | None = None
+    screen: "Screen | None" = None
 
     def stored(self, window: Window) -> Window:
         """Return where cells of the grid are in the file, whose axes may run the other way."""
@@ -70,7 +82,7 @@ class Ranked(NamedTuple):
 
 @dataclass(frozen=True)
 class Pieces:
-    """Those of one sheet, in the order of the files. The last that has a value wins."""
+    """Those of one group, in the order of the files. The last that has a value wins."""
 
     pieces: Sequence[Piece]
     dtype: DType
@@ -140,3 +152,84 @@ class Pieces:
             cells = out[part.within(window)]
             np.copyto(cells, heights[part.within(outer)], where=np.isnan(cells))
         return out
+
+
+@dataclass(frozen=True)
+class DecodedPart:
+    """Reads one part of a file, once it has been given the part's handle."""
+
+    stream: int
+    number: int
+    parked: object = None
+
+    def __call__(self, rows: slice, cols: slice) -> Array:
+        return fetch(self.parked)[rows, cols].copy()
+
+
+class DecodedParts:
+    """Cuts pieces up, and collects the streams that give their parts."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._can_wait = settings.cache != "evict"
+        self.sides = [max(n, _SHORTEST_SIDE) for n in settings.tile_size or (_USUAL_SIDE,) * 2]
+        self._numbers: dict[str, int] = {}
+        self.streams: dict[int, Stream] = {}
+
+    def of(self, piece: Piece, source: OpenedRaster) -> list[Piece]:
+        """Return a piece for each part of a whole file's, or that alone if windows can be read."""
+        if not (source.sequential and self._can_wait):
+            return [piece]
+        height, width = piece.window.shape
+        rows, cols = min(self.sides[0], max(BAND_CELLS // width, 1)), self.sides[1]
+        stream = self._numbers.setdefault(source.path, len(self._numbers))
+        self.streams[stream] = Stream(partial(_parts, source.read, rows, cols), source.frame.nbytes)
+        corner = piece.window.top, piece.window.left
+        stored = Window(0, height, 0, width).blocks(rows, cols)
+        # `Piece.stored` only mirrors, so it also leads from the file to the grid.
+        windows = [piece.stored(part.moved(*corner)).moved(*corner) for part in stored]
+        return [
+            replace(piece, read=DecodedPart(stream, i), window=at) for i, at in enumerate(windows)
+        ]
+
+
+def _parts(read: FileReader, rows: int, cols: int) -> Generator[Array, None, None]:
+    for band in read.bands(rows):
+        for left in range(0, band.shape[1], cols):
+            yield band[:, left : left + cols]
+
+
+class _Neighbours(Local):
+    """A stencil that only looks."""
+
+    inputs = (HEIGHTS,)
+    dtype = Like("z")
+    halo = 1
+
+    def apply(self, box: Box, z: Array) -> Array:
+        return z[1:-1, 1:-1]
+
+
+@dataclass(frozen=True)
+class Screen:
+    name: str
+    heights: Heights
+    suspects: tuple[Suspect, ...]
+
+    @classmethod
+    def of(cls, file: SourceFile) -> "Screen":
+        frame, markers = file.source.frame, file.source.markers
+        deepest = nodata.heights_of(frame, file.grid).deepest
+        heights = Heights(declares_nodata=bool(np.isfinite(markers).any()), deepest=deepest)
+        suspects = nodata.suspects_in(frame.assign_attrs(nodata=markers), file.grid)
+        return cls(file.name, heights, suspects)
+
+    def __call__(self, window: Window, z: Array) -> None:
+        box = Box(*window, window.bottom, window.right)
+        low, high = np.fmin.reduce(z, axis=None), np.fmax.reduce(z, axis=None)
+        try:
+            self.heights(box, z)
+            if any(low <= suspect.height <= high for suspect in self.suspects):
+                padded = np.pad(z, 1, constant_values=np.nan)
+                ScreenedStencil(_Neighbours(), self.suspects).apply(box, padded)
+        except ValueError as error:
+            raise ValueError(f"{error}. The cell is from {self.name}") from None

@@ -10,13 +10,12 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
-from xdrain._algorithms.tiles.box import Array
+from xdrain._algorithms.tiles.box import Array, Window
 from xdrain._geo.geodesy import horizontal_crs, lonlat
-from xdrain._geo.projecting import Operation, in_degrees, mapped, nearest_turn, roughly
-from xdrain._io.mosaics.sheets import SLACK, Sheet, lies_in
-from xdrain._io.mosaics.tiles import Tile, is_rotated
-from xdrain._io.mosaics.warping import TIE, Mapping
-from xdrain._io.mosaics.windows import Window
+from xdrain._geo.projecting import CoordinateOperation, in_degrees, mapped, nearest_turn, roughly
+from xdrain._io.mosaics.aligned_groups import SLACK, AlignedGroup, is_in_crs
+from xdrain._io.mosaics.source_files import SourceFile, is_rotated
+from xdrain._io.mosaics.warping import TIE, CellTransform
 
 #: Cells that are this many times finer than the files' were given in the wrong unit.
 _FINEST = 250
@@ -27,7 +26,7 @@ _FARTHEST = 2.0**40
 
 
 @dataclass(frozen=True)
-class Request:
+class GridRequest:
     """What a user asks of the grid."""
 
     #: As WKT.
@@ -36,7 +35,7 @@ class Request:
     bounds: tuple[float, ...] | None = None
 
     @classmethod
-    def of(cls, crs: object, resolution: object, bounds: object) -> "Request":
+    def of(cls, crs: object, resolution: object, bounds: object) -> "GridRequest":
         try:
             text = None if crs is None else CRS.from_user_input(crs).to_wkt()
         except ValueError:
@@ -54,7 +53,7 @@ class Request:
             raise ValueError(f"bounds must be 4 numbers: west, south, east, north. Not {bounds!r}")
         return cls(text, sizes, sides)
 
-    def ordered(self, degrees: bool) -> "Request":
+    def ordered(self, degrees: bool) -> "GridRequest":
         """Refuse bounds that are swapped. Those across the date line get an east beyond 180."""
         if self.bounds is None:
             return self
@@ -80,25 +79,25 @@ def _numbers(given: object) -> tuple[float, ...] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    sheets: Sequence[Sheet]
+class TargetGrid:
+    groups: Sequence[AlignedGroup]
     crs: str | None
     transform: Affine
-    #: The sheet whose grid this is, if any.
-    base: Sheet | None
+    #: The group whose grid this is, if any.
+    base: AlignedGroup | None
     bounds: tuple[float, ...] | None
 
     @classmethod
-    def of(cls, sheets: Sequence[Sheet], request: Request) -> "Target":
-        ranked = finest_first(sheets, request.crs)
+    def of(cls, groups: Sequence[AlignedGroup], request: GridRequest) -> "TargetGrid":
+        ranked = finest_first(groups, request.crs)
         finest, bounds = ranked[0], request.bounds
         crs = request.crs or finest.crs
         own = _cell_size(finest, crs, bounds)
         width, height = request.resolution or own
-        for sheet in ranked if request.resolution else [finest]:
-            if _has_cells(sheet, crs, width, height):
-                return cls(sheets, crs, sheet.transform, sheet, bounds)
-        target = cls(sheets, crs, Affine.scale(width, -height), None, bounds)
+        for group in ranked if request.resolution else [finest]:
+            if _has_cells(group, crs, width, height):
+                return cls(groups, crs, group.transform, group, bounds)
+        target = cls(groups, crs, Affine.scale(width, -height), None, bounds)
         too_fine = own[0] * own[1] > width * height * _FINEST**2
         if request.resolution and (too_fine or target._is_within_a_cell()):
             unit = horizontal_crs(crs).axis_info[0].unit_name if crs else "that of the coordinates"
@@ -111,23 +110,23 @@ class Target:
         return target
 
     @cached_property
-    def mappings(self) -> dict[Sheet, Mapping]:
-        """Return those of the sheets that must be warped."""
+    def mappings(self) -> dict[AlignedGroup, CellTransform]:
+        """Return those of the groups that must be warped."""
         return {
-            sheet: _mapping(sheet, self.crs, self.transform, self.bounds)
-            for sheet in self.sheets
-            if sheet is not self.base
+            group: _mapping(group, self.crs, self.transform, self.bounds)
+            for group in self.groups
+            if group is not self.base
         }
 
-    def place(self, sheet: Sheet, window: Window, tile: Tile) -> Array:
-        """Return the top, bottom, left and right, in our cells, of a part of a sheet near a tile.
+    def place(self, group: AlignedGroup, window: Window, file: SourceFile) -> Array:
+        """Return the top, bottom, left and right, in our cells, of a part of a group near a tile.
 
         They are NaN if it has no place in our CRS.
         """
-        if sheet is self.base:
+        if group is self.base:
             return np.array(window, float)
-        mapping = self.mappings[sheet]
-        cols, rows = mapping.to_target(*_probes(window), tile.longitude)
+        mapping = self.mappings[group]
+        cols, rows = mapping.to_target(*_probes(window), file.longitude)
         if mapping.in_degrees == (False, True):  # A projected tile may hold a pole.
             for latitude in (90.0, -90.0):
                 pole = mapped(~self.transform, np.array([-180.0, 180]), np.full(2, latitude))
@@ -138,11 +137,11 @@ class Target:
         return np.clip(sides, -_FARTHEST, _FARTHEST)
 
     @cached_property
-    def _places(self) -> dict[Sheet, Array]:
+    def _places(self) -> dict[AlignedGroup, Array]:
         places = {}
-        for sheet in self.sheets:
-            sides = np.array([self.place(sheet, at, tile) for tile, at in sheet.windows.items()])
-            places[sheet] = sides[np.isfinite(sides).all(axis=1)]
+        for group in self.groups:
+            sides = np.array([self.place(group, at, file) for file, at in group.windows.items()])
+            places[group] = sides[np.isfinite(sides).all(axis=1)]
         if not any(map(len, places.values())):
             raise ValueError("the files have no place in the CRS that is asked for: choose another")
         return places
@@ -152,10 +151,10 @@ class Target:
         return bool(max(np.ptp(sides[:, :2]), np.ptp(sides[:, 2:])) < 1.5)
 
     @cached_property
-    def footprints(self) -> dict[Sheet, Window]:
-        """Return the cells whose centres lie within each sheet's sides, and at least one."""
+    def footprints(self) -> dict[AlignedGroup, Window]:
+        """Return the cells whose centres lie within each group's sides, and at least one."""
         return {
-            sheet: _centres_within(sides) for sheet, sides in self._places.items() if len(sides)
+            group: _centres_within(sides) for group, sides in self._places.items() if len(sides)
         }
 
     @cached_property
@@ -208,71 +207,73 @@ def _centres_within(sides: Array) -> Window:
     return Window(int(top), int(bottom), int(left), int(right))
 
 
-def finest_first(sheets: Sequence[Sheet], crs: str | None) -> list[Sheet]:
-    """Of equally fine sheets, the first is in the given CRS, or else has the most cells."""
-    if len(sheets) == 1:
-        return list(sheets)
+def finest_first(groups: Sequence[AlignedGroup], crs: str | None) -> list[AlignedGroup]:
+    """Of equally fine groups, the first is in the given CRS, or else has the most cells."""
+    if len(groups) == 1:
+        return list(groups)
     # One latitude for all, or cells of degrees would seem finer the nearer they are to a pole.
-    latitudes = [lonlat(s.first.grid.crs, *s.middle)[1] for s in sheets if s.first.grid.crs]
+    latitudes = [lonlat(s.first.grid.crs, *s.middle)[1] for s in groups if s.first.grid.crs]
     latitude = np.median(np.clip(latitudes or [0], -89, 89))
 
-    def coarseness(sheet: Sheet) -> tuple[float, bool, int]:
-        area, own = abs(sheet.transform.determinant), sheet.first.grid.crs
+    def coarseness(group: AlignedGroup) -> tuple[float, bool, int]:
+        area, own = abs(group.transform.determinant), group.first.grid.crs
         if own is not None:
             area *= (own.axis_info[0].unit_conversion_factor or 1) ** 2
             area *= 6_371_000**2 * np.cos(np.radians(latitude)) if own.is_geographic else 1
-        cells = sum(window.size for window in sheet.windows.values())
-        return float(f"{area:.4g}"), not (crs and lies_in(sheet.first, crs)), -cells
+        cells = sum(window.size for window in group.windows.values())
+        return float(f"{area:.4g}"), not (crs and is_in_crs(group.first, crs)), -cells
 
-    return sorted(sheets, key=coarseness)
+    return sorted(groups, key=coarseness)
 
 
-def _has_cells(sheet: Sheet, crs: str | None, width: float, height: float) -> bool:
-    if is_rotated(sheet.transform) or not lies_in(sheet.first, crs):
+def _has_cells(group: AlignedGroup, crs: str | None, width: float, height: float) -> bool:
+    if is_rotated(group.transform) or not is_in_crs(group.first, crs):
         return False
-    ratios = np.array([-sheet.transform.e / height, sheet.transform.a / width])
-    return bool((np.abs(ratios - 1) * sheet.first.grid.shape).max() <= SLACK)
+    ratios = np.array([-group.transform.e / height, group.transform.a / width])
+    return bool((np.abs(ratios - 1) * group.first.grid.shape).max() <= SLACK)
 
 
 def _cell_size(
-    sheet: Sheet, crs: str | None, bounds: tuple[float, ...] | None
+    group: AlignedGroup, crs: str | None, bounds: tuple[float, ...] | None
 ) -> tuple[float, float]:
-    """Return the sheet's own in its own CRS, and otherwise that of a square of the same area."""
-    own = sheet.transform
-    if lies_in(sheet.first, crs):
+    """Return the group's own in its own CRS, and otherwise that of a square of the same area."""
+    own = group.transform
+    if is_in_crs(group.first, crs):
         return math.hypot(own.a, own.d), math.hypot(own.b, own.e)
-    focus = _focus(sheet, crs, bounds)
+    focus = _focus(group, crs, bounds)
     col, row = ~own * focus
     corners = mapped(own, col + np.array([0, 1, 0]), row + np.array([0, 0, 1]))
-    x, y = Operation.between(sheet.crs, crs, *focus).forward(*corners)
+    x, y = CoordinateOperation.between(group.crs, crs, *focus).forward(*corners)
     x = nearest_turn(x, x[0]) if in_degrees(crs) else x
     side = math.sqrt(abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0])))
     if not side > 0:
         raise ValueError(
-            f"{sheet.first.name} has no place in the CRS of the result: choose another"
+            f"{group.first.name} has no place in the CRS of the result: choose another"
         )
     return (float(f"{side:.3g}"),) * 2
 
 
-def _focus(sheet: Sheet, crs: str | None, bounds: tuple[float, ...] | None) -> tuple[float, float]:
-    """Return the point of a sheet that matters most: its middle, or that nearest the bounds'."""
-    if bounds is None or crs is None or sheet.crs is None:
-        return sheet.middle
+def _focus(
+    group: AlignedGroup, crs: str | None, bounds: tuple[float, ...] | None
+) -> tuple[float, float]:
+    """Return the point of a group that matters most: its middle, or that nearest the bounds'."""
+    if bounds is None or crs is None or group.crs is None:
+        return group.middle
     middle = (bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2
-    x, y = roughly(crs, sheet.crs, *middle)
+    x, y = roughly(crs, group.crs, *middle)
     if not np.isfinite([x, y]).all():
-        return sheet.middle
-    x = float(nearest_turn(np.array(x), sheet.middle[0])) if in_degrees(sheet.crs) else x
-    col, row = np.clip(~sheet.transform * (x, y), 0.5, np.array(sheet.extent.shape[::-1]) - 0.5)
-    return sheet.transform * (col, row)
+        return group.middle
+    x = float(nearest_turn(np.array(x), group.middle[0])) if in_degrees(group.crs) else x
+    col, row = np.clip(~group.transform * (x, y), 0.5, np.array(group.extent.shape[::-1]) - 0.5)
+    return group.transform * (col, row)
 
 
 def _mapping(
-    sheet: Sheet, crs: str | None, transform: Affine, bounds: tuple[float, ...] | None
-) -> Mapping:
-    if lies_in(sheet.first, crs):
-        operation = Operation()
+    group: AlignedGroup, crs: str | None, transform: Affine, bounds: tuple[float, ...] | None
+) -> CellTransform:
+    if is_in_crs(group.first, crs):
+        operation = CoordinateOperation()
     else:
-        operation = Operation.between(sheet.crs, crs, *_focus(sheet, crs, bounds))
-    degrees = in_degrees(sheet.crs), in_degrees(crs)
-    return Mapping(sheet.transform, transform, operation, degrees, sheet.middle[0])
+        operation = CoordinateOperation.between(group.crs, crs, *_focus(group, crs, bounds))
+    degrees = in_degrees(group.crs), in_degrees(crs)
+    return CellTransform(group.transform, transform, operation, degrees, group.middle[0])

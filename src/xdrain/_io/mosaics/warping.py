@@ -1,4 +1,4 @@
-"""Resample a sheet onto another grid, with GDAL.
+"""Resample a group onto another grid, with GDAL.
 
 What GDAL gives a cell depends on the window that it is asked for: it interpolates the transform
 along each row, and sizes its kernel by the window's shape. So the windows here are fixed blocks of
@@ -17,25 +17,24 @@ from rasterio.io import DatasetWriter
 from rasterio.session import DummySession
 from rasterio.warp import Resampling, reproject
 
-from xdrain._algorithms.tiles.box import Array, DType
-from xdrain._geo.projecting import Operation, mapped, nearest_turn
+from xdrain._algorithms.tiles.box import Array, DType, Window
+from xdrain._geo.projecting import CoordinateOperation, mapped, nearest_turn
 from xdrain._io.mosaics.cracks import extended
 from xdrain._io.mosaics.pieces import UNCOVERED, Pieces, Ranked
-from xdrain._io.mosaics.tiles import Content
-from xdrain._io.mosaics.windows import Window
+from xdrain._io.mosaics.source_files import Content
 
 #: A cell whose centre is on the edge between two others is in the western or northern, despite
 #: rounding. This part of a cell settles it.
 TIE = 1e-6
 
 _BLOCK_SIDE = 512
-#: Blocks are halved until GDAL's straight lines are this near the truth, in the sheet's cells.
+#: Blocks are halved until GDAL's straight lines are this near the truth, in the group's cells.
 _BEND = 1 / 32
 #: A block is measured at this many points along each side.
 _PROBES = 9
-#: No more of a sheet's cells are read at once.
+#: No more of a group's cells are read at once.
 _MOST_CELLS = 6 << 20
-#: Where a cell spans more of the sheet's than this, those are averaged in squares first.
+#: Where a cell spans more of the group's than this, those are averaged in squares first.
 _WIDEST_KERNEL = 16
 _LONGEST_STRIDE = 2048
 
@@ -44,9 +43,9 @@ _PLANE = 'LOCAL_CS["plane",UNIT["metre",1]]'
 _GLOBE = "OGC:CRS84"
 
 
-class _Block(NamedTuple):
+class _WarpBlock(NamedTuple):
     target: Window
-    #: The cells that it is made from, each of which stands for ``stride`` of the sheet's.
+    #: The cells that it is made from, each of which stands for ``stride`` of the group's.
     source: Window
     stride: tuple[int, int]
     #: How many rows and columns of those a cell of the target spans, and at least one.
@@ -58,15 +57,15 @@ class _Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mapping:
-    """Between the cells of a sheet and those of a target grid."""
+class CellTransform:
+    """Between the cells of a group and those of a target grid."""
 
     source: Affine
     target: Affine
-    operation: Operation
+    operation: CoordinateOperation
     #: Whether the x of each is a longitude.
     in_degrees: tuple[bool, bool]
-    #: The x of the sheet's middle.
+    #: The x of the group's middle.
     middle: float
 
     def to_target(self, cols: Array, rows: Array, longitude: float) -> tuple[Array, Array]:
@@ -84,7 +83,7 @@ class Mapping:
         return mapped(~self.source, x, y)
 
     def span(self, cols: Array, rows: Array) -> tuple[float, float]:
-        """Return how many of the sheet's rows and columns a cell spans, near these points."""
+        """Return how many of the group's rows and columns a cell spans, near these points."""
         here, east, south = (
             np.array(self.to_source(cols + across, rows + down))
             for across, down in ((0, 0), (1, 0), (0, 1))
@@ -97,8 +96,8 @@ class Mapping:
 
 @dataclass(frozen=True)
 class Warp:
-    mapping: Mapping
-    #: All the sheet's cells.
+    mapping: CellTransform
+    #: All the group's cells.
     extent: Window
     #: Those of the target that they may cover. Blocks start at the corner of ``grid``.
     footprint: Window
@@ -111,18 +110,18 @@ class Warp:
             block
             for square in self.grid.blocks(_BLOCK_SIDE, _BLOCK_SIDE, window & self.footprint)
             for block in self._blocks(square & self.footprint, window)
-            if pieces.touching(_in_sheet(block.source, block.stride).grown(1, 1))
+            if pieces.touching(_in_group(block.source, block.stride).grown(1, 1))
         ]
-        for group, source in _read_together(blocks):
-            cells = self._read(pieces, source, group[0].stride)
-            for block in group:
+        for batch, source in _read_together(blocks):
+            cells = self._read(pieces, source, batch[0].stride)
+            for block in batch:
                 warped = self._warp(cells.cut(block.source.within(source)), block)
                 part = block.target & window
                 there, made = part.within(window), part.within(block.target)
                 out.values[there], out.ranks[there] = warped.cut(made)
         return out
 
-    def _blocks(self, target: Window, wanted: Window) -> Iterator[_Block]:
+    def _blocks(self, target: Window, wanted: Window) -> Iterator[_WarpBlock]:
         """Halve a block until it is straight and small enough. Yield the parts that are wanted."""
         if not (target & wanted).size:
             return
@@ -132,7 +131,7 @@ class Warp:
             return
         span = self.mapping.span(*points)
         stride = _stride(span[0]), _stride(span[1])
-        block = _Block(target, self.extent, stride, (span[0] / stride[0], span[1] / stride[1]))
+        block = _WarpBlock(target, self.extent, stride, (span[0] / stride[0], span[1] / stride[1]))
         cols, rows = places[0] / stride[1], places[1] / stride[0]
         needed = Window(*_range(rows), *_range(cols)).grown(*block.reach)
         whole = Window(
@@ -145,7 +144,7 @@ class Warp:
         bend = np.abs(places[..., _PROBES // 2] - (places[..., 0] + places[..., -1]) / 2).max()
         bends_along, bends_down = not bend <= _BEND, not np.abs(np.diff(places, 2, 1)).max() <= 1
         height, width = target.shape
-        large = _in_sheet(source, stride).size > _MOST_CELLS and target.size > 16 * 16
+        large = _in_group(source, stride).size > _MOST_CELLS and target.size > 16 * 16
         if not source.size and not bends_down and bend <= 1:
             return
         if (bends_along and width > 4) or (large and width >= height):  # GDAL places 4 exactly.
@@ -159,14 +158,14 @@ class Warp:
             yield from self._blocks(half, wanted)
 
     def _read(self, pieces: Pieces, window: Window, stride: tuple[int, int]) -> Ranked:
-        """Return a window of cells that each stand for ``stride`` of the sheet's."""
+        """Return a window of cells that each stand for ``stride`` of the group's."""
         if stride == (1, 1):
             return pieces.ranked(window)
         out = Ranked.blank(window, pieces.dtype)
         for part in window.blocks(_LONGEST_STRIDE // stride[0], _LONGEST_STRIDE // stride[1]):
-            if not pieces.touching(_in_sheet(part, stride)):
+            if not pieces.touching(_in_group(part, stride)):
                 continue
-            fine, there = pieces.ranked(_in_sheet(part, stride)), part.within(window)
+            fine, there = pieces.ranked(_in_group(part, stride)), part.within(window)
             middles = slice(stride[0] // 2, None, stride[0]), slice(stride[1] // 2, None, stride[1])
             out.values[there], out.ranks[there] = fine.cut(middles)
             if self.content != "labels":
@@ -176,7 +175,7 @@ class Warp:
                 np.divide(sums, counts, out=out.values[there], where=~np.isnan(out.values[there]))
         return out
 
-    def _warp(self, cells: Ranked, block: _Block) -> Ranked:
+    def _warp(self, cells: Ranked, block: _WarpBlock) -> Ranked:
         lowest, highest = cells.ranks.min(), cells.ranks.max()
         if lowest == highest:
             ranks = np.full(block.target.shape, lowest)
@@ -192,7 +191,9 @@ class Warp:
         values[ranks == UNCOVERED] = np.nan
         return Ranked(values, ranks)
 
-    def _reproject(self, cells: Array, block: _Block, method: Resampling, nodata: float) -> Array:
+    def _reproject(
+        self, cells: Array, block: _WarpBlock, method: Resampling, nodata: float
+    ) -> Array:
         mapping, tie = self.mapping, TIE * (method == Resampling.nearest)
         source = block.source.transform(mapping.source * Affine.scale(*block.stride[::-1]))
         pipeline = mapping.operation.with_paths
@@ -241,7 +242,7 @@ def _range(places: Array) -> tuple[int, int]:
     return math.floor(np.nanmin(places)), math.floor(np.nanmax(places)) + 1
 
 
-def _in_sheet(window: Window, stride: tuple[int, int]) -> Window:
+def _in_group(window: Window, stride: tuple[int, int]) -> Window:
     down, across = stride
     top, bottom, left, right = window
     return Window(top * down, bottom * down, left * across, right * across)
@@ -251,7 +252,7 @@ def _sums(squares: Array) -> Array:
     return squares.sum(axis=1, dtype=np.float64).sum(axis=2)
 
 
-def _read_together(blocks: Sequence[_Block]) -> Iterator[tuple[Sequence[_Block], Window]]:
+def _read_together(blocks: Sequence[_WarpBlock]) -> Iterator[tuple[Sequence[_WarpBlock], Window]]:
     """Group blocks that one read can serve, since each opens files and decodes their chunks."""
     if not blocks:
         return

@@ -3,18 +3,25 @@
 from collections.abc import Hashable, Iterable
 
 from xdrain._io.credentials import StorageOptions
-from xdrain._io.readers import gdal, netcdf, stores
-from xdrain._io.readers.source import FileReader, Source, placeholder
-from xdrain._io.readers.stores import UNFINISHED_FILE, ZARR_MARKS
+from xdrain._io.readers import gdal, netcdf
+from xdrain._io.readers.source import FileReader, OpenedRaster, placeholder
+from xdrain._io.readers.zarr_stores import UNFINISHED_FILE, ZARR_MARKS, is_store, open_store
 
-__all__ = ["UNFINISHED_FILE", "ZARR_MARKS", "FileReader", "Source", "open_source", "placeholder"]
+__all__ = [
+    "UNFINISHED_FILE",
+    "ZARR_MARKS",
+    "FileReader",
+    "OpenedRaster",
+    "open_source",
+    "placeholder",
+]
 
 
 def open_source(
     path: str, variable: Hashable | None, nodata: Iterable[float], storage_options: StorageOptions
-) -> Source:
-    if stores.is_store(path):
-        return stores.open_store(path, variable, nodata, storage_options)
+) -> OpenedRaster:
+    if is_store(path):
+        return open_store(path, variable, nodata, storage_options)
     if variable is None and (named := netcdf.variable_named_by(path)):
         # GDAL knows fewer coordinates than xarray, and turns a grid without them upside down.
         return netcdf.open_netcdf(*named, nodata)

@@ -2,16 +2,19 @@
 
 import os
 import posixpath
+import threading
 import time
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+import psutil
 import rasterio
 import xarray as xr
 from affine import Affine
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
@@ -28,10 +31,9 @@ from xdrain._io.credentials import (
 )
 from xdrain._io.names import ends_in_options, file_behind
 from xdrain._io.readers import text_grids
-from xdrain._io.readers.gdal_caches import forget_other_versions, trim_blocks
-from xdrain._io.readers.parts import Part, parts_of
-from xdrain._io.readers.source import FileReader, Source, placeholder, unreadable
-from xdrain._io.readers.stores import refuse_unfinished
+from xdrain._io.readers.gdal_parts import Part, parts_of
+from xdrain._io.readers.source import FileReader, OpenedRaster, placeholder, unreadable
+from xdrain._io.readers.zarr_stores import refuse_unfinished
 from xdrain._io.versions import Stamp, digest, require_unchanged, stamps_of, version_of
 from xdrain._xarray.metadata import tags
 from xdrain._xarray.metadata.nodata import in_dtype, note_storage
@@ -41,6 +43,13 @@ _TEXT_DRIVERS = (*text_grids.DRIVERS, "XYZ", "GSAG")
 _TEXT_CELLS = 1 << 25
 #: A VRT does not tell the height of its sources' blocks. Few are higher than this.
 _BLOCK_ROWS = 512
+
+#: No cache of this process can hold an earlier version of a file that is older. The hour allows
+#: for a server's clock, and for an upload that is dated by its start.
+_BEFORE_ANY_CACHE = psutil.Process().create_time() - 3600
+#: The version of each remote file that the cache may hold.
+_CACHED: dict[str, object] = {}
+_RESIZING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -136,7 +145,7 @@ class SeveralBandsError(ValueError):
 
 def open_raster(
     path: str, variable: Hashable | None, nodata: Iterable[float], storage_options: StorageOptions
-) -> Source:
+) -> OpenedRaster:
     main = file_behind(path)
     settings = _settings(path, remote=True)  # Even a local file may be a VRT of remote ones.
     options = storage_options or as_gdal_reaches(main, settings)
@@ -164,7 +173,7 @@ def _source(
     nodata: Iterable[float],
     first: _Access,
     storage_options: StorageOptions,
-) -> Source:
+) -> OpenedRaster:
     i = band - 1
     if file.dtypes[i].startswith("complex"):
         raise ValueError(f"{shown(path)} holds complex numbers, not elevations")
@@ -197,7 +206,7 @@ def _source(
     is_text = file.driver in _TEXT_DRIVERS
     block = (max(_TEXT_CELLS // file.width, 1), file.width) if is_text else file.block_shapes[i]
     sequential = is_text or file.driver == "PNG" or any(part.is_sequential for part in parts)
-    return Source(path, frame, reader, block, declared, storage.packed, sequential)
+    return OpenedRaster(path, frame, reader, block, declared, storage.packed, sequential)
 
 
 def _access_to(
@@ -246,3 +255,31 @@ def _band(path: str, file: DatasetReader, variable: Hashable | None) -> int:
     choices = ", ".join(repr(file.descriptions[band - 1] or band) for band in bands)
     problem = f"has {len(bands)} bands" if variable is None else f"has no band {variable!r}"
     raise SeveralBandsError(f"{shown(path)} {problem}: choose one of {choices} with variable=")
+
+
+def forget_other_versions(
+    stamps: Mapping[str, Stamp | None], opening: object, settings: Mapping[str, object]
+) -> None:
+    """Drop the bytes and listings that GDAL has of any other version of these remote files.
+
+    A file of unknown version is fetched anew for each ``opening``.
+    """
+    for url, stamp in stamps.items():
+        if "://" not in url:
+            continue
+        is_old = stamp is not None and stamp.time is not None and stamp.time < _BEFORE_ANY_CACHE
+        version = stamp or opening
+        if _CACHED.get(url, version if is_old else None) != version:
+            # GDAL forgets such a file, and its folder, on closing it. Any one driver fails early.
+            uncached = {**settings, "CPL_VSIL_CURL_NON_CACHED": "/vsi"}
+            with gdal_using(uncached), suppress(RasterioError):
+                rasterio.open(url, driver="GSBG").close()
+        _CACHED[url] = version
+
+
+def trim_blocks(keep_bytes: int) -> None:
+    """Drop the oldest decoded blocks, of which an open file would pile up 5% of the memory."""
+    with _RESIZING:
+        most = get_gdal_config("GDAL_CACHEMAX")
+        set_gdal_config("GDAL_CACHEMAX", min(keep_bytes, most))
+        set_gdal_config("GDAL_CACHEMAX", most)

@@ -14,8 +14,7 @@ from xdrain._algorithms.tiles.box import Array
 from xdrain._extras import require
 from xdrain._io.credentials import as_gdal_reaches, is_remote, shown
 from xdrain._io.names import locate
-from xdrain._io.readers.datasets import VariableReader, raster_in, source_of
-from xdrain._io.readers.source import Source, unreadable
+from xdrain._io.readers.source import OpenedRaster, VariableReader, raster_in, source_of, unreadable
 from xdrain._io.versions import Stamp, require_unchanged, stamps_of
 from xdrain._xarray.metadata.nodata import storage_when_opened
 
@@ -64,7 +63,7 @@ class _NetcdfReader(VariableReader):
         require_unchanged(self.stamps, as_gdal_reaches(self.path, {}))
 
 
-def open_netcdf(path: str, variable: Hashable | None, nodata: Iterable[float]) -> Source:
+def open_netcdf(path: str, variable: Hashable | None, nodata: Iterable[float]) -> OpenedRaster:
     require("netCDF4")
     stamps = stamps_of([path], as_gdal_reaches(path, {}))
     address = f"{path}#mode=bytes" if path.startswith("http") and "#" not in path else path

@@ -19,8 +19,8 @@ from dataclasses import dataclass, replace
 
 from zarr.abc.buffer import Buffer
 
-from xdrain._io.disk import taken_over
-from xdrain._io.readers import UNFINISHED_FILE
+from xdrain._io.locks import taken_over
+from xdrain._io.readers.zarr_stores import UNFINISHED_FILE
 from xdrain._io.stores.contents import (
     Contents,
     Mark,
@@ -29,7 +29,7 @@ from xdrain._io.stores.contents import (
     is_document,
 )
 from xdrain._io.stores.folders import DiskFolder, Folder, digest_of
-from xdrain._io.stores.layout import Files
+from xdrain._io.stores.regions import StoreFiles
 
 #: Tiles are copied this many at a time, between looks at the mark.
 _BATCH = 256
@@ -88,7 +88,7 @@ class Claim:
     #: The store's folder, and the path in it of the group or array.
     root: Folder
     path: str
-    files: Files
+    files: StoreFiles
     #: Where the tiles go: the target, or a draft.
     place: Folder
     mark: Mark
@@ -100,7 +100,7 @@ class Claim:
 
     @classmethod
     def of(
-        cls, root: Folder, path: str, files: Files, job: str, resume: bool, overwrite: bool
+        cls, root: Folder, path: str, files: StoreFiles, job: str, resume: bool, overwrite: bool
     ) -> "Claim":
         """Choose where to write, or refuse. Nothing changes until `take`."""
         target, drafts = root / path, _drafts_of(root, path)

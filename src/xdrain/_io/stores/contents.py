@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
-from xdrain._io.readers import UNFINISHED_FILE, ZARR_MARKS
+from xdrain._io.readers.zarr_stores import UNFINISHED_FILE, ZARR_MARKS
 from xdrain._io.stores.folders import DRAFTS, Folder
 from xdrain._xarray.metadata.tags import UNFINISHED
 

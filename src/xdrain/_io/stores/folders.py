@@ -25,11 +25,11 @@ from zarr.abc.store import Store
 from zarr.buffer import cpu
 from zarr.storage import FsspecStore, LocalStore, ObjectStore
 
+from xdrain._compat.of_fsspec import copy_tile
 from xdrain._compat.of_zarr import in_zarrs_loop
-from xdrain._io.copies import copy_tile
 from xdrain._io.credentials import StorageOptions, is_remote, shown, storage_settings
-from xdrain._io.disk import WorkFolder, locked, swap
 from xdrain._io.guards import resolved
+from xdrain._io.locks import WorkFolder, locked, swap
 from xdrain._xarray.lineage import address_of
 
 Result = TypeVar("Result")

@@ -9,25 +9,24 @@ import xarray as xr
 
 from xdrain._graph.running import require_scratch
 from xdrain._graph.writes import write_chunks
-from xdrain._io.chunking import in_tiles
 from xdrain._io.credentials import StorageOptions
 from xdrain._io.fingerprint import fingerprint
 from xdrain._io.guards import lies_in, overwrites_input, refuse_inputs
 from xdrain._io.stores import groups
-from xdrain._io.stores.adding import names_to_add
 from xdrain._io.stores.claims import Claim, refuse_unfit
 from xdrain._io.stores.contents import Contents, zarr_format_of
 from xdrain._io.stores.folders import DiskFolder, Folder, folder_of
-from xdrain._io.stores.inputs import state_of_inputs
-from xdrain._io.stores.layout import Layout
-from xdrain._io.stores.sessions import is_session, write_in_session
+from xdrain._io.stores.groups import names_to_add
+from xdrain._io.stores.icechunk_sessions import is_session, write_in_session
+from xdrain._io.stores.input_versions import state_of_inputs
+from xdrain._io.stores.regions import StoreLayout, in_tiles
 from xdrain._xarray import variables
 from xdrain._xarray.lineage import Lineage
 from xdrain._xarray.metadata.storing import unpacked
 
 
 @dataclass(frozen=True)
-class Request:
+class WriteRequest:
     """The arguments of `to_zarr` that say how to write."""
 
     resume: bool = False
@@ -71,7 +70,7 @@ def check_store(store: str, resume: bool, overwrite: bool) -> None:
 def writing(
     data: xr.DataArray | xr.Dataset,
     store: object,
-    request: Request,
+    request: WriteRequest,
     storage_options: StorageOptions = None,
 ) -> Iterator[None]:
     """Write a store. If the block fails, the store is whole, and the same job may run again."""
@@ -95,7 +94,7 @@ def writing(
     zarr_format = _choose_format(root, request, is_inside=parts != [""] or bool(request.path))
     tiled = unpacked(in_tiles(dataset))
     is_root = parts == [""] and not request.path
-    layout = Layout.of(tiled, zarr_format, request.shards, is_root and not is_session(root))
+    layout = StoreLayout.of(tiled, zarr_format, request.shards, is_root and not is_session(root))
     require_scratch(variable.data for variable in layout.tiled.values())
     progress = posixpath.basename(str(group)) if request.progress else None
     if is_session(root):
@@ -150,7 +149,7 @@ def _refuse_inputs(root: Folder, path: str, lineage: Lineage) -> None:
             raise overwrites_input(target.address, file)
 
 
-def _choose_format(root: Folder, request: Request, is_inside: bool) -> int:
+def _choose_format(root: Folder, request: WriteRequest, is_inside: bool) -> int:
     required = 3 if is_session(root) else zarr_format_of(root) if is_inside else None
     if required and request.zarr_format not in (required, None):
         raise ValueError(f"{root} is in Zarr's format {required}: leave zarr_format out")
@@ -160,7 +159,7 @@ def _choose_format(root: Folder, request: Request, is_inside: bool) -> int:
     return zarr_format
 
 
-def _write(claims: Mapping[str, Claim], layout: Layout, progress: str | None) -> None:
+def _write(claims: Mapping[str, Claim], layout: StoreLayout, progress: str | None) -> None:
     work = []
     for part, claim in claims.items():
         with claim.root.keeping_its_time():

@@ -5,8 +5,8 @@ import re
 
 import xarray as xr
 
-from xdrain._algorithms.directions.divergent import NO_ANGLE
-from xdrain._algorithms.zones.angles import Angle
+from xdrain._algorithms.routing.divergent import NO_ANGLE
+from xdrain._algorithms.statistics.circular import Angle
 from xdrain._geo.axes import metres_in
 from xdrain._geo.grid import Grid
 from xdrain._xarray.metadata import products, tags

@@ -1,1 +1,0 @@
-"""Directions along the valley floors that a fill would bury."""

@@ -1,0 +1,1 @@
+"""The land that drains to an outlet."""

@@ -1,0 +1,378 @@
+"""Find a sea that is stored as 0, by itself.
+
+Take a body of cells at exactly 0, 8-connected through such cells or nodata. It is sea if it reaches
+the grid's edge, holds a square of 0s, and has little lower ground beside it. The last tells a sea
+from a contour at 0 on a slope that falls on.
+
+Resampling can leave a band below 0 along every shore, which is lower ground too. So a body that
+fails only the last test is sea after all, if `ringing` finds that ground to be such a band. The
+band itself stays land, since a polder looks the same.
+
+The tiles need no halo, so that this sweep can ride in the tree of another. What the rule asks of
+cells across a seam is settled in the block that holds both sides.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from xdrain._algorithms.depressions.fill import Fill
+from xdrain._algorithms.depressions.ringing import Bands, bands_in, merged_bands
+from xdrain._algorithms.depressions.surface import LevelVoids, SurfaceTile
+from xdrain._algorithms.tiles import adjacency
+from xdrain._algorithms.tiles.bodies import (
+    NONE,
+    BodyCells,
+    BodyValues,
+    JoinedBodies,
+    OpenBodies,
+    Runs,
+    for_parts,
+    runs_in,
+)
+from xdrain._algorithms.tiles.box import Array, Box, DType, positions
+from xdrain._algorithms.tiles.compass import SEA_LEVEL
+from xdrain._algorithms.tiles.contract import Input, Output, RasterOperation, Sweep, Wrapping
+from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.notices import SEA_LOG
+
+#: The side of the square, and the shifts that widen one cell to it.
+_SQUARE, _DOUBLINGS = 8, (1, 2, 4)
+#: The columns of a body's tally: its 0s; the heights that touch them, and the lower of those; and
+#: two that are above 0 if it reaches the edge, and if it holds a square.
+_ZEROS, _TOUCHING, _LOWER, _EDGE, _SQUARES = range(5)
+#: The verdicts on a body. One that is in doubt would be sea, but for the lower ground beside it.
+_LAND, _IN_DOUBT, _IS_SEA = np.arange(3, dtype=np.int8)
+
+
+_Block: TypeAlias = tuple[BodyValues, list[Array]]
+_Blocks: TypeAlias = tuple[_Block, _Block | None]
+_Answer: TypeAlias = tuple[Array, Array]
+
+#: Each summary, state and answer is a pair: the other sweep's, and the sea's.
+_Pair = tuple[Any, Any]
+
+
+class _Contacts(NamedTuple):
+    """Pairs of a height and a body whose 0s it touches."""
+
+    ids: Array
+    bodies: Array
+    lower: Array
+
+
+class _Coast(NamedTuple):
+    """A box's open bodies, with all that may still change their tallies."""
+
+    box: Box
+    rim: BodyCells
+    tallies: Array
+    #: Sorted ids of the rim's cells at 0, and of those below it.
+    zeros: Array
+    lower: Array
+    #: Not yet in the tallies, since a height counts once for bodies that turn out to be one.
+    contacts: _Contacts
+    #: Of the bodies that have no square yet, the 0s that a square across a seam could use.
+    margin: BodyCells
+
+
+class _Waters(NamedTuple):
+    runs: Runs
+    verdicts: BodyValues
+
+
+class SeaTile(NamedTuple):
+    """A tile's sea, which includes the nodata that it is connected through."""
+
+    runs: Runs
+    #: Whether the tile has any 0 or nodata at all.
+    any_water: bool
+
+
+#: Each is a pair: of the bodies at 0, and of the wide bodies that may show ringing. The second is
+#: None in a box that has no cell below 0, where the two are the same.
+_Summary: TypeAlias = tuple[_Coast, Bands | None]
+_Tile: TypeAlias = tuple[_Waters, _Waters | None]
+
+
+class LevelSea(Sweep[_Summary, _Tile, _Blocks, _Answer]):
+    """Its tiles end as a `SeaTile`, and not as a raster: `WithSea` runs it."""
+
+    #: Floats, with -inf for nodata.
+    inputs = (Input("z"),)
+    dtype = bool
+
+    def summarise(self, box: Box, z: Array) -> tuple[_Summary, _Tile]:
+        lowest = z.min()
+        missing = z == lowest if lowest == -np.inf else None
+        zero = None if lowest > 0 else _unless_empty(z == 0)
+        zero_runs = (NONE, NONE) if zero is None else runs_in(zero)
+        coast, waters = _survey(box, z, missing, zero, zero_runs)
+        # Without seams, it is known already whether any body needs the second test.
+        if lowest < 0 and (adjacency.has_seams(box) or _IN_DOUBT in waters.verdicts.values):
+            below = z < 0 if missing is None else (z < 0) & ~missing
+            if below.any():
+                bands, runs, verdicts = bands_in(box, z, below, zero_runs)
+                return (coast, bands), (waters, _Waters(runs, verdicts))
+        return (coast, None), (waters, None)
+
+    def merge(self, box: Box, summaries: Sequence[_Summary]) -> tuple[_Summary, _Blocks]:
+        coast, block = _merged(box, [own for own, _ in summaries])
+        if all(bands is None for _, bands in summaries):
+            return (coast, None), (block, None)
+        parts = [
+            bands or Bands.without_any(own.box, own.rim, own.tallies[:, _ZEROS])
+            for own, bands in summaries
+        ]
+        bands, wide_block = merged_bands(box, parts)
+        return (coast, bands), (block, wide_block)
+
+    def descend(
+        self, parts: Sequence[Box], state: _Blocks, answer: _Answer | None
+    ) -> list[_Answer]:
+        (block, wide_block), (verdicts, rings) = state, answer or (None, None)
+        wide_block = wide_block or (_none_ring(block[0]), block[1])
+        return list(zip(for_parts(block, verdicts), for_parts(wide_block, rings), strict=True))
+
+    def finish(self, box: Box, state: _Tile, answer: _Answer | None) -> SeaTile:
+        (waters, wide), (verdicts, rings) = state, answer or (None, None)
+        wide = wide or _Waters(waters.runs, _none_ring(waters.verdicts))
+        verdicts = waters.verdicts.final(verdicts)
+        is_sea, doubted = verdicts == _IS_SEA, waters.runs.only(verdicts == _IN_DOUBT)
+        # A body lies within one wide body, so all its runs get the same verdict.
+        is_sea[doubted.bodies] = wide.verdicts.final(rings)[wide.runs.at(doubted.starts)]
+        return SeaTile(waters.runs.only(is_sea), waters.runs.body_count > 0)
+
+
+def _unless_empty(mask: Array) -> Array | None:
+    """None is a mask that is false everywhere."""
+    return mask if mask.any() else None
+
+
+def _none_ring(verdicts: BodyValues) -> BodyValues:
+    """Judge the wide bodies of a box with no cell below 0. Its open ones may still ring."""
+    return BodyValues(np.zeros(verdicts.values.size, bool), verdicts.open)
+
+
+def _survey(
+    box: Box, z: Array, missing: Array | None, zero: Array | None, zero_runs: tuple[Array, Array]
+) -> tuple[_Coast, _Waters]:
+    water = zero if missing is None else missing if zero is None else zero | missing
+    runs, rim = Runs.of(water), adjacency.rim(box)
+    tallies = np.zeros((runs.body_count, 5), np.int64)
+    tallies[runs.members(box, adjacency.edge(box)).bodies, _EDGE] = 1
+    on_rim = runs.members(box, rim)
+    dry_rim = rim[positions(on_rim.ids, rim) < 0]
+    lower = dry_rim[z.flat[box.local(dry_rim)] < 0]
+    zeros, contacts, margin = (
+        NONE,
+        _Contacts(NONE, NONE, np.empty(0, bool)),
+        BodyCells(NONE, NONE),
+    )
+    if zero is not None and water is not None:
+        starts, stops = zero_runs
+        bodies = runs.at(starts)
+        np.add.at(tallies[:, _ZEROS], bodies, stops - starts)
+        tallies[runs.at(_square_corners(zero)), _SQUARES] = 1
+        cells, touched = _heights_beside(water, starts, stops, bodies)
+        contacts = _Contacts(box.ids(cells), touched, z.flat[cells] < 0)
+        zeros = rim[zero.flat[box.local(rim)]]
+        if not tallies[on_rim.bodies, _SQUARES].all():
+            near = adjacency.rim(box, _SQUARE - 1)
+            margin = runs.members(box, near[zero.flat[box.local(near)]])
+    coast, verdicts = _settled(_Coast(box, on_rim, tallies, zeros, lower, contacts, margin))
+    return coast, _Waters(runs, verdicts)
+
+
+def _merged(box: Box, summaries: Sequence[_Coast]) -> tuple[_Coast, _Block]:
+    bodies = JoinedBodies.of(box, [part.rim for part in summaries])
+    tallies = bodies.combined(np.add, 0, [part.tallies for part in summaries])
+    zeros = np.sort(np.concatenate([part.zeros for part in summaries]))
+    lower = np.sort(np.concatenate([part.lower for part in summaries]))
+    pairs, margins = [], []
+    for part, numbers in zip(summaries, bodies.numbers, strict=True):
+        pairs.append(part.contacts._replace(bodies=numbers[part.contacts.bodies]))
+        pairs.append(_contacts_across(box, part, bodies.cells, lower))
+        margins.append(part.margin.renumbered(numbers))
+    contacts = _Contacts(*map(np.concatenate, zip(*pairs, strict=True)))
+    margin = BodyCells.joined(margins)
+    tallies[_square_corners_among(box, margin).bodies, _SQUARES] = 1
+    coast, verdicts = _settled(_Coast(box, bodies.cells, tallies, zeros, lower, contacts, margin))
+    return coast, (verdicts, bodies.numbers)
+
+
+def _settled(coast: _Coast) -> tuple[_Coast, BodyValues]:
+    """Judge the bodies of a box, and keep only what its open ones still need."""
+    box, tallies = coast.box, coast.tallies
+    openings = OpenBodies.of(box, len(tallies), coast.rim)
+    order = np.lexsort((coast.contacts.bodies, coast.contacts.ids))
+    ids, bodies, lower = (column[order] for column in coast.contacts)
+    distinct = (np.diff(ids, prepend=-1) != 0) | (np.diff(bodies, prepend=-1) != 0)
+    ids, bodies, lower = ids[distinct], bodies[distinct], lower[distinct]
+
+    # A contact waits if its height may yet touch the same body by another way: across a seam, or
+    # through another open body.
+    is_open = openings.numbers[bodies] >= 0
+    _, height, open_contacts = np.unique(ids[is_open], return_inverse=True, return_counts=True)
+    waits = is_open.copy()
+    waits[is_open] = (open_contacts[height] > 1) | adjacency.near_seams(box, ids[is_open])
+    tallies[:, _TOUCHING] += np.bincount(bodies[~waits], minlength=len(tallies))
+    tallies[:, _LOWER] += np.bincount(bodies[~waits & lower], minlength=len(tallies))
+
+    zeros, touching, lowers, edge, squares = tallies.T
+    lies_lowest = (10 * lowers < touching) | (100 * lowers < zeros)
+    verdicts = np.where(
+        (edge > 0) & (squares > 0), np.where(lies_lowest, _IS_SEA, _IN_DOUBT), _LAND
+    )
+    margin = coast.margin
+    useful = adjacency.near_seams(box, margin.ids, _SQUARE - 1) & (squares[margin.bodies] == 0)
+    onward = _Coast(
+        box,
+        openings.rim,
+        tallies[openings.bodies],
+        coast.zeros[adjacency.near_seams(box, coast.zeros)],
+        coast.lower[adjacency.near_seams(box, coast.lower)],
+        _Contacts(ids[waits], openings.numbers[bodies[waits]], lower[waits]),
+        margin.where(useful).renumbered(openings.numbers),
+    )
+    return onward, BodyValues(verdicts, openings.bodies)
+
+
+def _contacts_across(box: Box, part: _Coast, water: BodyCells, lower: Array) -> _Contacts:
+    """Return the contacts of a part's 0s with heights in the block's other parts."""
+    beside = adjacency.neighbours(box, part.zeros)
+    zero, way = np.nonzero(box.holds(beside) & ~part.box.holds(beside))
+    ids, bodies = beside[zero, way], water.bodies[positions(water.ids, part.zeros[zero])]
+    dry = positions(water.ids, ids) < 0
+    return _Contacts(ids[dry], bodies[dry], positions(lower, ids[dry]) >= 0)
+
+
+def _square_corners(zero: Array) -> Array:
+    """Return flat indices of squares' north-west corners: at least one for each run of them."""
+    corners = zero
+    for shift in _DOUBLINGS:
+        corners = corners[shift:] & corners[:-shift]
+        corners = corners[:, shift:] & corners[:, :-shift]
+    if not corners.size:
+        return NONE
+    rows, cols = np.divmod(runs_in(corners)[0], corners.shape[1])
+    return rows * zero.shape[1] + cols
+
+
+def _square_corners_among(box: Box, zeros: BodyCells) -> BodyCells:
+    """As `_square_corners`, of a sparse set of cells."""
+    for shift in _DOUBLINGS:
+        for south, east in ((shift, 0), (0, shift)):
+            further = adjacency.step(box, zeros.ids, south, east)
+            zeros = zeros.where(positions(zeros.ids, further) >= 0)
+    return zeros
+
+
+_SEA = LevelSea()
+
+
+@dataclass(frozen=True)
+class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
+    """Run a sweep and `LevelSea` in one tree, and mark the sea in the first one's "surface".
+
+    The sea is that of the stored heights, whatever the other sweep does to them.
+    """
+
+    land: Fill | LevelVoids
+    #: Whether to tell `SEA_LOG` of each tile that has sea.
+    logs: bool = False
+
+    @property
+    def wrapped(self) -> RasterOperation:
+        return self.land
+
+    def state_bytes(self, input_bytes: int) -> int:
+        return self.land.state_bytes(input_bytes)
+
+    def outputs(self, dtypes: Mapping[str, DType]) -> Mapping[str, Output]:
+        return {
+            name: output._replace(pick=partial(_pick, output, name == "surface", self.logs))
+            for name, output in self.land.outputs(dtypes).items()
+        }
+
+    def summarise(
+        self, box: Box, stored: Array, z: Array | None = None, **outlets: Any
+    ) -> tuple[_Pair, _Pair]:
+        z = self.land.decoded(box, stored, z)
+        land, sea = self.land.summarise(box, stored, z=z, **outlets), _SEA.summarise(box, z)
+        return (land[0], sea[0]), (land[1], sea[1])
+
+    def merge(self, box: Box, summaries: Sequence[_Pair]) -> tuple[_Pair, _Pair]:
+        lands, seas = zip(*summaries, strict=True)
+        land, sea = self.land.merge(box, lands), _SEA.merge(box, seas)
+        return (land[0], sea[0]), (land[1], sea[1])
+
+    def descend(self, parts: Sequence[Box], state: _Pair, answer: _Pair | None) -> list[_Pair]:
+        on_land, at_sea = answer or (None, None)
+        land = self.land.descend(parts, state[0], on_land)
+        return list(zip(land, _SEA.descend(parts, state[1], at_sea), strict=True))
+
+    def finish(self, box: Box, state: _Pair, answer: _Pair | None) -> _Pair:
+        on_land, at_sea = answer or (None, None)
+        return self.land.finish(box, state[0], on_land), _SEA.finish(box, state[1], at_sea)
+
+
+def _pick(
+    output: Output, marks_sea: bool, logs: bool, box: Box, result: tuple[SurfaceTile, SeaTile]
+) -> Array:
+    surface, sea = result
+    assert output.pick is not None
+    tile = output.pick(box, surface)
+    if not (marks_sea and sea.any_water):
+        return tile
+    z = tile + 0  # A copy, in which no land has the sign of the sea.
+    if sea.runs.starts.size:
+        z.flat[surface.voids[sea.runs.at(surface.voids) >= 0]] = np.nan  # They are open water.
+        at_sea = sea.runs.mask(box.shape) & (z == 0)
+        z[at_sea] = SEA_LEVEL
+        if logs:
+            count = int(np.count_nonzero(at_sea))
+            SEA_LOG.info("found sea", extra={"cells": count, "corner": (box.top, box.left)})
+    return z
+
+
+@kernel
+def _heights_beside(
+    water: Array, starts: Array, stops: Array, bodies: Array
+) -> tuple[Array, Array]:
+    """Return the flat index of each dry cell beside each run, with that run's body.
+
+    The first of two passes only counts them.
+    """
+    height, width = water.shape
+    counts = np.zeros((starts.size, 3), np.int32)
+    for run in range(starts.size):
+        row, first = divmod(starts[run], width)
+        stop = first + stops[run] - starts[run]
+        if first > 0:  # In its own row, only the cells at a run's two ends can be dry.
+            counts[run, 1] += not water[row, first - 1]
+        if stop < width:
+            counts[run, 1] += not water[row, stop]
+        for near in (row - 1, row + 1):
+            if 0 <= near < height:
+                line, dry = water[near, max(first - 1, 0) : stop + 1], np.int32(0)
+                for col in range(line.size):  # Out at sea, this loop alone runs.
+                    dry = np.int32(dry + (not line[col]))
+                counts[run, near - row + 1] = dry
+
+    cells, touched = np.empty((2, counts.sum()), np.int64)
+    at = 0
+    for run in range(starts.size):
+        row, first = divmod(starts[run], width)
+        stop = first + stops[run] - starts[run]
+        for near in range(row - 1, row + 2):
+            col, end = max(first - 1, 0), at + counts[run, near - row + 1]
+            while at < end:
+                if not water[near, col]:
+                    cells[at], touched[at] = near * width + col, bodies[run]
+                    at += 1
+                col = stop if near == row else col + 1
+    return cells, touched

@@ -1,1 +1,0 @@
-"""Find where each cell's water goes."""

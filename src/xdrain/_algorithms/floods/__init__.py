@@ -1,0 +1,1 @@
+"""Heights above the rivers, and the water that stands on them."""

@@ -1,1 +1,0 @@
-"""Carry values along the paths that directions give."""

@@ -1,0 +1,1 @@
+"""Between cells and shapes, and between one grid and another."""

@@ -1,0 +1,1 @@
+"""Put what is known of the land into a DEM, before any depression is touched."""

@@ -1,0 +1,1 @@
+"""The network of streams: its links, their orders and their lines."""

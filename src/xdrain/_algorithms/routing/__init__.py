@@ -1,0 +1,1 @@
+"""Find where each cell's water goes, and how much gathers there."""

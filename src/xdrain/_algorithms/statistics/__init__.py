@@ -1,0 +1,1 @@
+"""Tables of statistics, with a row for each label."""

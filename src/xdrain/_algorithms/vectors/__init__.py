@@ -1,1 +1,0 @@
-"""Between cells and points, lines or polygons."""

@@ -1,1 +1,0 @@
-"""Tables with a row for each label."""

@@ -1,0 +1,1 @@
+"""The steps that several calls share. The modules beside this folder define only public calls."""

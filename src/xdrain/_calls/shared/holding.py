@@ -1,0 +1,28 @@
+"""Route once for a call, or a command, that computes several times."""
+
+from collections.abc import Mapping, Sequence
+
+import xarray as xr
+
+from xdrain._graph.arrays import held_tiles, is_costly
+from xdrain._graph.scratch import Cache
+from xdrain._xarray.options import how_to_run, set_options
+
+
+def held(
+    arrays: Sequence[xr.DataArray], options: Mapping[str, object], progress: str | None = None
+) -> list[xr.DataArray]:
+    """Return the arrays, with the tiles of those that come from sweeps waiting in the cache."""
+    costly = [one for one in arrays if one.chunks is not None and is_costly(one.data)]
+    if not costly:
+        return list(arrays)
+    settings = set_options.current.updated(how_to_run(options))
+    cache = Cache.for_cells(max(one.size for one in costly), settings.cache, settings.scratch_dir)
+    distinct = {one.data.name: one.data for one in costly}
+    kept = dict(zip(distinct, held_tiles(list(distinct.values()), cache, progress), strict=True))
+    return [
+        one.copy(deep=False, data=kept[one.data.name])
+        if one.chunks is not None and one.data.name in kept
+        else one
+        for one in arrays
+    ]

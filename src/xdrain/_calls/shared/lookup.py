@@ -1,0 +1,70 @@
+"""Users' tables of numbers by label."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xdrain._algorithms.tiles.box import Array, Box, positions
+from xdrain._algorithms.tiles.decoding import as_labels, float_type
+from xdrain._algorithms.tiles.reductions import numbered
+from xdrain._graph.layout import Cells, PerSlice
+from xdrain._xarray.plan import Plan
+
+Table: TypeAlias = "pd.Series[float] | xr.DataArray | Mapping[int, float]"
+
+
+def is_table(given: object) -> bool:
+    return isinstance(given, pd.Series | Mapping) or np.ndim(given) > 0  # type: ignore[arg-type]
+
+
+def by_label(table: Table, what: str) -> xr.DataArray:
+    """Return floats along ``label``, which rises and comes last."""
+    if isinstance(table, Mapping):
+        table = pd.Series(dict(table))
+    if isinstance(table, pd.Series):
+        values = table.to_numpy(na_value=np.nan) if table.dtype.kind == "f" else table.to_numpy()
+        table = xr.DataArray(values, {"label": table.index.to_numpy()}, "label", name=table.name)
+    if not isinstance(table, xr.DataArray) or "label" not in table.indexes:
+        raise ValueError(
+            f"{what} must be a Series whose index has the labels, a mapping from them, or a "
+            "DataArray with a coordinate 'label'. Of a DataFrame, take set_index(labels)[column]"
+        )
+    labels = table["label"].values
+    if labels.size and (labels.dtype.kind not in "iuf" or (labels != np.round(labels)).any()):
+        raise ValueError(f"the labels of {what} must be whole numbers, not such as {labels[0]!r}")
+    index = pd.Index(as_labels(labels))
+    if index.has_duplicates:
+        raise ValueError(f"{what} has label {index[index.duplicated()][0]} more than once")
+    if table.size and table.dtype.kind not in "biuf":
+        raise ValueError(f"{what} must hold numbers, not values of dtype {table.dtype}")
+    table = table.compute().astype(float_type(table.dtype)).assign_coords(label=index.to_numpy())
+    return table.sortby("label").transpose(..., "label")
+
+
+def shared(plan: Plan, table: xr.DataArray) -> PerSlice[object]:
+    """Return the labels and the values for each slice. The plan has the table's dimensions."""
+    dims = [dim for dim in plan.leading if dim in table.dims]
+    values = table.transpose(*dims, "label").values
+    rows = np.empty(values.shape[:-1], object)
+    for index in np.ndindex(rows.shape):
+        rows[index] = table["label"].values, values[index]
+    rows = rows.reshape(*(table.sizes.get(dim, 1) for dim in plan.leading), 1, 1)
+    # As data of the graph, a table is sent to a worker once, and not with every task.
+    return PerSlice(rows if plan.tiles is None else da.from_array(rows, chunks=1))
+
+
+def looked_up(plan: Plan, labels: Cells, table: xr.DataArray, mask: Cells | None = None) -> Cells:
+    inputs = plan.in_every_slice(labels), shared(plan, table), mask
+    return plan.engine.map("lookup", _look_up, *inputs, dtype=table.dtype)
+
+
+def _look_up(box: Box, labels: Array, table: tuple[Array, Array], mask: Array | None) -> Array:
+    known, values = table
+    found, places = numbered(labels)
+    own = np.append(values, values.dtype.type(np.nan))[positions(known, found)]
+    cells = own[places].reshape(box.shape)
+    return cells if mask is None else np.where(mask, cells, np.nan)

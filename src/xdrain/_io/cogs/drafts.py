@@ -1,0 +1,113 @@
+"""The steps from a Dataset to the drafts of its COGs."""
+
+import glob
+import os
+import posixpath
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import zip_longest
+from typing import cast
+
+import numpy as np
+import xarray as xr
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetWriter
+
+from xdrain._geo.grid import Grid
+from xdrain._graph.ancestry import underlying
+from xdrain._graph.running import require_scratch
+from xdrain._graph.writes import write_chunks
+from xdrain._io.cogs.assembly import Header, join
+from xdrain._io.cogs.pyramid import TILE, Pyramid, TileBlocks, shapes_of_levels
+from xdrain._xarray.metadata import products, tags
+from xdrain._xarray.metadata.describing import tidy
+from xdrain._xarray.metadata.nodata import storage_of
+from xdrain._xarray.metadata.storing import for_geotiff, within_range
+from xdrain._xarray.metadata.units import units_of
+
+
+def draft_cogs(
+    dataset: xr.Dataset,
+    paths: Mapping[Hashable, str],
+    drafts: Mapping[str, str],
+    progress: str | None,
+) -> None:
+    """Write each variable to the draft of its path."""
+    dataset = tidy(dataset)
+    rasters = {drafts[path]: _Raster(within_range(dataset[name])) for name, path in paths.items()}
+    require_scratch(raster.cells for raster in rasters.values())
+    rounds = (raster.pyramid(draft).rounds(raster.cells) for draft, raster in rasters.items())
+    pieces: list[TileBlocks] = []
+    for work in zip_longest(*rounds):
+        pieces += cast(list[TileBlocks], write_chunks([one for one in work if one], progress))
+        progress = None  # Later rounds are small.
+    for draft, raster in rasters.items():
+        entries = np.concatenate([piece.entries for piece in pieces if piece.draft == draft])
+        join(draft, raster.header(), entries)
+        for piece in glob.glob(f"{glob.escape(draft)}.[0-9]*"):  # Room for the next file.
+            os.remove(piece)
+
+
+def cog_paths(
+    path: str | os.PathLike[str], names: Iterable[Hashable], in_folder: bool = False
+) -> dict[Hashable, str]:
+    names, (stem, suffix) = list(names), os.path.splitext(os.fspath(path))
+    if not names:
+        raise ValueError("there is no raster to write")
+    if len(names) == 1 and not in_folder:
+        return {names[0]: stem + suffix}
+    for name in names:
+        if {"/", "\\"} & set(str(name)):
+            raise ValueError(f"the variable {name!r} cannot be part of a file's name: rename it")
+    if in_folder:
+        return {name: posixpath.join(path, f"{name}.tif") for name in names}
+    return {name: f"{stem}_{name}{suffix}" for name in names}
+
+
+class _Raster:
+    """A variable as (band, row, column), north-up."""
+
+    def __init__(self, array: xr.DataArray) -> None:
+        self.array, self.grid = array, Grid.of(array)
+        if array.ndim > 3:
+            raise ValueError(
+                f"a GeoTIFF has bands, rows and columns, and {array.name!r} has {array.dims}"
+            )
+        self.transform = self.grid.transform
+        cells = array.variable.transpose(..., *self.grid.dims)[(..., *self.grid.north_up)]
+        if cells.chunks is None:
+            cells = cells.chunk(dict.fromkeys(cells.dims, 1) | dict.fromkeys(self.grid.dims, TILE))
+        self.cells = underlying(cells.data) if cells.ndim == 3 else underlying(cells.data)[None]
+        self.dtype, self.nodata = for_geotiff(array)
+
+    def pyramid(self, draft: str) -> Pyramid:
+        rule = tags.drawn_as(self.array).coarsening
+        if tags.product_of(self.array) is None and self.array.dtype.kind in "iu":
+            rule = "nearest"  # They may be classes.
+        last_level = len(shapes_of_levels(self.grid.shape)) - 1
+        return Pyramid(draft, self.dtype, self.nodata, rule, last_level)
+
+    def header(self) -> Header:
+        return Header(self.cells.shape, self.dtype, self.nodata, self._describe)
+
+    def _describe(self, file: DatasetWriter) -> None:
+        array, storage = self.array, storage_of(self.array)
+        file.transform = self.transform
+        if self.grid.crs is not None:
+            file.crs = array.rio.crs or self.grid.crs
+        file.update_tags(**tags.lasting(array.attrs))
+        file.descriptions = self._band_names()
+        file.units = [units_of(array) or ""] * file.count
+        file.scales, file.offsets = [storage.scale] * file.count, [storage.offset] * file.count
+        if tags.product_of(array) is products.COLOURS and file.count == 4:
+            file.descriptions = ("red", "green", "blue", "alpha")
+            file.colorinterp = [ColorInterp[name] for name in file.descriptions]
+
+    def _band_names(self) -> list[str]:
+        """Return names by which ``open_dem(variable=)`` and a GIS tell the bands apart."""
+        if self.array.ndim == 2:
+            return [str(self.array.name)]
+        (dim,) = set(self.array.dims) - set(self.grid.dims)
+        labels = self.array.get_index(dim).to_flat_index()
+        if labels.dtype.kind in "iuf":  # A bare number would be taken for that of a band.
+            return [f"{dim}={label!s}" for label in labels.to_numpy()]
+        return list(labels.astype(str) if labels.dtype.kind == "M" else map(str, labels))

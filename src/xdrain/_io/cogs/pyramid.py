@@ -1,0 +1,196 @@
+"""The pieces of a COG: for each tile, a file of its compressed blocks and those of its overviews.
+
+Level 0 is the raster, and each further level is half the one before. A tile is halved for as long
+as it holds whole blocks. What is then left of all the tiles is a small raster, for the next round.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import dask.array as da
+import numpy as np
+
+from xdrain._algorithms.tiles.box import Array, DType
+from xdrain._algorithms.tiles.decoding import float_type
+from xdrain._graph.layout import Index
+from xdrain._graph.writes import Writers
+from xdrain._xarray.metadata.products import Coarsening
+
+BLOCK = 512
+#: Of a raster that comes without tiles.
+TILE = 4 * BLOCK
+#: Which block it is, the first of its bands, and where its bytes lie in its piece.
+ENTRY = np.dtype([(name, np.int64) for name in "level row col band piece start size".split()])
+
+
+def shapes_of_levels(shape: Sequence[int]) -> list[tuple[int, int]]:
+    """The last level fits in one block."""
+    shapes = [(shape[0], shape[1])]
+    while max(shapes[-1]) > BLOCK:
+        shapes.append((-(-shapes[-1][0] // 2), -(-shapes[-1][1] // 2)))
+    return shapes
+
+
+def compressed(block: Array) -> bytes:
+    """Return DEFLATE's stream of (row, column, band), which every reader of GeoTIFFs knows.
+
+    A predictor would make heights a third smaller, but Whitebox refuses the one for floats.
+    """
+    from isal import isal_zlib
+
+    return isal_zlib.compress(np.ascontiguousarray(block).data, 1)
+
+
+class TileBlocks(NamedTuple):
+    draft: str
+    entries: Array
+
+
+def path_of(draft: str, piece: int) -> str:
+    return f"{draft}.{piece}.blocks"
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """What all the tiles of one file share."""
+
+    draft: str
+    dtype: DType
+    nodata: float | None
+    rule: Coarsening
+    last_level: int
+
+    def rounds(self, cells: da.Array) -> Iterator[tuple[da.Array, Writers]]:
+        """Yield rasters of (band, row, column) with their writers. Each needs the one before."""
+        level = count = 0
+        while level <= self.last_level:
+            cells = _in_whole_blocks(cells)
+            corners = [[0, *np.cumsum(sizes[:-1]).tolist()] for sizes in cells.chunks]
+            halvings = 0
+            while level + halvings < self.last_level and not any(
+                start % (2 * BLOCK << halvings) for start in corners[1] + corners[2]
+            ):
+                halvings += 1
+            levels = range(level, level + halvings + 1)
+            pieces = count + np.arange(cells.npartitions).reshape(cells.numblocks)
+            writers = {}
+            for index, piece in np.ndenumerate(pieces):
+                corner = tuple(starts[i] for starts, i in zip(corners, index, strict=True))
+                writers[index] = partial(self._write, int(piece), levels, corner)
+            yield cells, writers
+            left = (tuple(-(-size >> len(levels)) for size in sizes) for sizes in cells.chunks[1:])
+            cells = da.map_blocks(
+                partial(self._left_of, pieces),
+                chunks=(cells.chunks[0], *left),
+                meta=np.empty((0, 0, 0), self.dtype),
+            ).rechunk({1: TILE, 2: TILE}, method="tasks")
+            level, count = levels.stop, count + pieces.size
+
+    def _write(self, piece: int, levels: range, corner: Index, tile: Array) -> TileBlocks:
+        if tile.dtype.kind == "f" and self.nodata is not None and not np.isnan(self.nodata):
+            tile = np.where(np.isnan(tile), self.nodata, tile)
+        if tile.dtype.kind == "f" and self.dtype.kind in "iu":
+            tile = _as_integers(np.rint(tile) if self.rule == "mean" else tile, self.dtype)
+        tile = tile.astype(self.dtype, copy=False)
+        (band, top, left), entries = corner, []
+        with open(path_of(self.draft, piece), "wb") as file:
+            for level in levels:
+                for row, col, block in _blocks(tile):
+                    start, size = file.tell(), file.write(compressed(block))
+                    place = top // BLOCK + row, left // BLOCK + col
+                    entries.append((level, *place, band, piece, start, size))
+                if level < self.last_level:
+                    tile, top, left = halved(tile, self.rule, self.nodata), top // 2, left // 2
+        if levels[-1] < self.last_level:
+            with open(self._rest(piece), "wb") as file:
+                np.save(file, tile)
+        return TileBlocks(self.draft, np.array(entries, ENTRY))
+
+    def _rest(self, piece: int) -> str:
+        return f"{self.draft}.{piece}.npy"
+
+    def _left_of(self, pieces: Array, block_id: Index) -> Array:
+        return np.load(self._rest(pieces[block_id]))
+
+
+def _as_integers(tile: Array, dtype: DType) -> Array:
+    with np.errstate(invalid="ignore"):
+        integers = tile.astype(dtype)
+    if (changed := tile[integers != tile]).size:
+        raise ValueError(
+            f"the array was stored as {dtype}, and now holds {changed[0]}. To write it as floats, "
+            "call drop_encoding() first"
+        )
+    return integers
+
+
+def _in_whole_blocks(cells: da.Array) -> da.Array:
+    rows, cols = (-(-side // BLOCK) * BLOCK for side in cells.chunksize[1:])
+    return cells.rechunk({1: rows, 2: cols}, method="tasks")
+
+
+def _blocks(tile: Array) -> Iterator[tuple[int, int, Array]]:
+    """Yield (row, column, band) for each block, with zeros beyond the raster's edge."""
+    for row, col in np.ndindex(*(-(-length // BLOCK) for length in tile.shape[1:])):
+        cells = tile[:, row * BLOCK : (row + 1) * BLOCK, col * BLOCK : (col + 1) * BLOCK]
+        block = np.zeros((BLOCK, BLOCK, len(tile)), tile.dtype)
+        block[: cells.shape[1], : cells.shape[2]] = np.moveaxis(cells, 0, -1)
+        yield row, col, block
+
+
+def halved(tile: Array, rule: Coarsening, nodata: float | None) -> Array:
+    if rule == "nearest":
+        return tile[:, ::2, ::2].copy()
+    if tile.shape[1] % 2 or tile.shape[2] % 2:
+        tile = np.pad(tile, [(0, 0), *((0, length % 2) for length in tile.shape[1:])], "edge")
+    combine = {"mean": _mean, "max": _greatest, "mode": _commonest}[rule]
+    if nodata is None:
+        return combine(tile, None)
+    valid = tile == tile if np.isnan(nodata) else tile != nodata
+    if valid.all():
+        return combine(tile, None)
+    coarse = combine(tile, valid)
+    coarse[~_by_fours(np.logical_or, valid)] = nodata
+    return coarse
+
+
+def _by_fours(ufunc: np.ufunc, cells: Array) -> Array:
+    rows = ufunc(cells[:, ::2], cells[:, 1::2])
+    return ufunc(rows[..., ::2], rows[..., 1::2])
+
+
+def _mean(tile: Array, valid: Array | None) -> Array:
+    # Quarters cannot overflow when they are added.
+    quarters = np.multiply(tile, 0.25, dtype=float_type(tile.dtype))
+    if valid is None:
+        means = _by_fours(np.add, quarters)
+    else:
+        quarters[~valid] = 0
+        counts = _by_fours(np.add, valid.view(np.uint8))
+        means = _by_fours(np.add, quarters) * (4 / np.maximum(counts, 1))
+    return (means if tile.dtype.kind == "f" else np.rint(means)).astype(tile.dtype, copy=False)
+
+
+def _greatest(tile: Array, valid: Array | None) -> Array:
+    if valid is not None:
+        least = -np.inf if tile.dtype.kind == "f" else np.iinfo(tile.dtype).min
+        tile = np.where(valid, tile, least)
+    return _by_fours(np.maximum, tile)
+
+
+def _commonest(tile: Array, valid: Array | None) -> Array:
+    """The first of the values that are most common wins."""
+    corners = [np.s_[:, row::2, col::2] for row in (0, 1) for col in (0, 1)]
+    values = [tile[corner].copy() for corner in corners]
+    winners, most = values[0].copy(), np.zeros(values[0].shape, np.uint8)
+    for i, corner in enumerate(corners):
+        votes = np.ones_like(most)
+        for later in values[i + 1 :]:
+            votes += values[i] == later
+        if valid is not None:
+            votes *= valid[corner]
+        np.copyto(winners, values[i], where=votes > most)
+        np.maximum(most, votes, out=most)
+    return winners

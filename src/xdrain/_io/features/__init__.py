@@ -1,0 +1,1 @@
+"""Read and write points, lines and polygons, for the command line."""

@@ -1,0 +1,87 @@
+"""What a command shows besides its files: notices of what routing met, and the map of --plot."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+import xarray as xr
+
+import xdrain
+from xdrain._algorithms.tiles.notices import CULVERT_LOG, SEA_LOG
+from xdrain._extras import require
+from xdrain.cli.command import Command
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+_MOST_NAMED = 10
+
+
+def listed(names: Sequence[object]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(str, names[:_MOST_NAMED])) + more
+
+
+class _Tally(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        #: By each tile's corner, since a tile may be made several times.
+        self.sea: dict[tuple[int, ...], int] = {}
+        self.culverts: dict[str, Any] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == CULVERT_LOG.name:
+            self.culverts = vars(record)
+        else:
+            cells, corner = vars(record)["cells"], tuple(vars(record)["corner"])
+            self.sea[corner] = max(cells, self.sea.get(corner, 0))
+
+
+@contextmanager
+def giving_notices(command: Command) -> Iterator[None]:
+    """Listen as the block routes, and speak after it. The command must be `scheduled` already."""
+    tally = _Tally()
+    with ExitStack() as stack:
+        for log in (SEA_LOG, CULVERT_LOG):
+            log.addHandler(tally)
+            stack.callback(log.removeHandler, tally)
+            if command.workers or command.scheduler:
+                from distributed import get_client
+
+                client = get_client()
+                client.forward_logging(log.name)
+                stack.callback(client.unforward_logging, log.name)
+        yield
+    if cells := sum(tally.sea.values()):
+        click.echo(
+            f"xdrain: took {cells:,} cells at 0 for sea, where rivers end. "
+            "If they are land, give --sea none",
+            err=True,
+        )
+    if idle := tally.culverts.get("idle"):
+        click.echo(
+            f"xdrain: {len(idle):,} of the {tally.culverts['lines']:,} culvert lines on the DEM "
+            f"lowered nothing: feature {listed(sorted(set(idle)))}. "
+            "Draw each across the road, from ditch to ditch",
+            err=True,
+        )
+
+
+def draw_map(
+    data: xr.Dataset, panels: Sequence[str | None], path: str, outlets: "GeoDataFrame | None" = None
+) -> None:
+    """Draw a panel for each variable. None is the elevation with its streams."""
+    across = min(len(panels), 3)
+    down, side = -(-len(panels) // across), 9 if len(panels) == 1 else 6
+    tall = min(max(data.rio.height / data.rio.width, 0.4), 1.4)
+    size = side * across / max(tall, 1) ** 0.5, side * down * (0.8 * min(tall, 1.2) + 0.08)
+    figure = require("matplotlib.figure").Figure(size, dpi=130, layout="constrained")
+    for i, name in enumerate(panels):
+        shown = data.drop_vars("watershed", errors="ignore") if name is None else data
+        features = outlets if name == "watershed" or "watershed" not in panels else None
+        xdrain.plot(
+            shown, figure.add_subplot(down, across, i + 1), variable=name, features=features
+        )
+    figure.savefig(path, bbox_inches="tight")
