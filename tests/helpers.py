@@ -14,6 +14,9 @@ from unittest import mock
 import dask
 import dask.array as da
 import numpy as np
+import oracles
+import pytest
+import xdrain
 import psutil
 import xarray as xr
 from distributed import LocalCluster
@@ -205,3 +208,68 @@ def local_cluster(workers=2, **keywords):
         scheduler_kwargs={"dashboard": False},
         **keywords,
     )
+
+
+def globe(values, span=360, west=-180, **attrs):
+    height, width = np.shape(values)
+    return raster(values, span / width, 100 / height, crs=4326, origin=(west, 50), **attrs)
+
+
+def rolled(array, shift):
+    return array.roll(x=shift, roll_coords=False)
+
+
+@st.composite
+def networks(draw):
+    """Random trees: longer and more tangled than any terrain's. Also gives a generator."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    shape = rng.integers(1, 15, 2)
+    codes = np.full(shape, 255, np.uint8)
+    free = {cell for cell in np.ndindex(*shape) if rng.random() > 0.05}
+    front, winding = [], draw(st.booleans())
+    while free:
+        if not front:
+            cell = sorted(free)[rng.integers(len(free))]
+            ways = [c for c, o in oracles.around(cell) if not oracles.inside(codes, o)]
+            codes[cell], front = rng.choice([0, *ways]), [cell]
+            free.remove(cell)
+        i = -1 if winding and rng.random() < 0.8 else rng.integers(len(front))
+        options = [(code, o) for code, o in oracles.around(front[i]) if o in free]
+        if not options:
+            front.pop(i)
+            continue
+        code, cell = options[rng.integers(len(options))]
+        codes[cell] = code << 4 & 255 | code >> 4
+        free.remove(cell)
+        front.append(cell)
+    codes[rng.random(shape) < draw(st.sampled_from([0, 0.05]))] = 255
+    return directions(codes, dx=3, dy=draw(st.sampled_from([3, 7]))), rng
+
+
+def island():
+    z = np.zeros((9, 9), np.int16)
+    z[2:7, 2:7], z[4, 4] = 5, -3
+    return raster(z)
+
+
+BANK, FALL, CELL = 0.1, 0.001, 2.0
+
+
+def channel(metres=1.0):
+    """V-shaped, 201 cells wide. Its banks drain straight to its floor, and that to the east."""
+    rows, cols = np.mgrid[:201, :101]
+    z = 50 + (BANK * abs(rows - 100) - FALL * cols) * CELL
+    dem = raster(z / metres, CELL, crs=32633, units="m" if metres == 1 else "ft")
+    return dem.hydro.route(150).hydro.stream_links(max_length=50).hydro.hand()
+
+
+def in_memory_and_tiled(*sizes):
+    """Return a fixture that runs a test in memory, and in tiles of each size."""
+
+    @pytest.fixture(params=[None, *sizes], ids=lambda size: f"tiles-{size}")
+    def tiles(request):
+        options = {} if request.param is None else {"engine": "tiled", "tile_size": request.param}
+        with xdrain.set_options(**options):
+            yield
+
+    return tiles

@@ -4,10 +4,9 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import assert_cells, counted, dems, floats, raster, tilings
+from helpers import assert_cells, counted, dems, floats, globe, raster, tilings
 from hypothesis import given
 from oracles import paths
-from test_globe import globe
 
 import xdrain
 

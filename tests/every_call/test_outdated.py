@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from helpers import in_memory_and_tiled
 from helpers import assert_cells, dems, tilings
 from hypothesis import given, settings
 
@@ -13,11 +14,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 CROP = {"x": slice(10, 45), "y": slice(15, 40)}
 
 
-@pytest.fixture(params=[None, 13, (50, 20)], ids=lambda size: f"tiles-{size}")
-def tiles(request):
-    options = {} if request.param is None else {"engine": "tiled", "tile_size": request.param}
-    with xdrain.set_options(**options):
-        yield
+tiles = in_memory_and_tiled(13, (50, 20))
 
 
 @pytest.fixture

@@ -4,10 +4,9 @@ import numpy as np
 import pyflwdir
 import pytest
 import xarray as xr
-from helpers import assert_cells, assert_same, dems, directions, valley
+from helpers import assert_cells, assert_same, dems, directions, globe, rolled, valley
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_globe import globe, rolled
 
 import xdrain
 from xdrain.cli import main

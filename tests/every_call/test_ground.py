@@ -6,6 +6,7 @@ import oracles
 import pytest
 import shapely
 import xarray as xr
+from helpers import in_memory_and_tiled
 from helpers import assert_cells, assert_same, dems, floats, masks, no_computing, raster, tilings
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,11 +21,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 TERRAIN = "slope aspect hillshade curvature tpi tri roughness openness sky_view_factor".split()
 
 
-@pytest.fixture(params=[None, (41, 30), 23], ids=lambda size: f"tiles-{size}")
-def tiles(request):
-    options = {} if request.param is None else {"engine": "tiled", "tile_size": request.param}
-    with xdrain.set_options(**options):
-        yield
+tiles = in_memory_and_tiled((41, 30), 23)
 
 
 def valley(side_slope):

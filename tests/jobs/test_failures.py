@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from collections import namedtuple
+from pathlib import Path
 
 import dask
 import psutil
@@ -147,7 +148,7 @@ print(json.dumps({name: (used, getattr(estimate, name)) for name, used in peak.i
 @pytest.mark.parametrize("cache", ["disk", "retain"])
 def test_a_run_stays_within_its_estimate(tmp_path, cache):
     command = [sys.executable, "-c", WATCHED, tmp_path, cache]
-    figures = json.loads(subprocess.check_output(command, cwd=os.path.dirname(__file__)))
+    figures = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
     for used, estimated in figures.values():
         assert estimated / 20 <= used <= estimated, figures
 

@@ -162,7 +162,7 @@ def test_mistakes(net, call, error, cause):
 
 
 def test_no_example_in_the_docs_imports_a_private_name():
-    root = Path(__file__).resolve().parents[1]
+    root = Path(__file__).resolve().parents[2]
     for page in [root / "README.md", *root.glob("docs/**/*.md")]:
         assert not re.search(r"(from|import) xdrain\._", page.read_text("utf-8")), page.name
 

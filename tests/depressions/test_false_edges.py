@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import in_memory_and_tiled
 from helpers import assert_cells, assert_same, no_computing, raster
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -32,11 +33,7 @@ def _in_a_folder(tmp_path, monkeypatch, one_thread):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(params=[None, 10, (21, 31)], ids=lambda size: f"tiles-{size}")
-def _tiled(request):
-    options = {} if request.param is None else {"engine": "tiled", "tile_size": request.param}
-    with xdrain.set_options(**options):
-        yield
+_tiled = in_memory_and_tiled(10, (21, 31))
 
 
 def outflow(dem, **options):

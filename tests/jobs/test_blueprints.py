@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_cells, raster
 
 import xdrain
-from xdrain._graph import builder as outputs
+from xdrain._graph import builder
 from xdrain._graph.builder import Builder
 
 
@@ -17,11 +17,11 @@ def built(monkeypatch):
     """The operations whose tasks have been built."""
     labels = []
 
-    def noting(order):
-        labels.append(order.operation.label)
-        return Builder(order)
+    def noting(spec):
+        labels.append(spec.operation.label)
+        return Builder(spec)
 
-    monkeypatch.setattr(outputs, "Builder", noting)
+    monkeypatch.setattr(builder, "Builder", noting)
     return labels
 
 

@@ -6,17 +6,22 @@ import numpy as np
 import pytest
 import shapely
 import xarray as xr
-from helpers import CACHES, assert_cells, assert_same, dems, no_computing, raster, tilings
+from helpers import (
+    CACHES,
+    assert_cells,
+    assert_same,
+    dems,
+    globe,
+    no_computing,
+    raster,
+    rolled,
+    tilings,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdrain
 from xdrain.cli import main
-
-
-def globe(values, span=360, west=-180, **attrs):
-    height, width = np.shape(values)
-    return raster(values, span / width, 100 / height, crs=4326, origin=(west, 50), **attrs)
 
 
 @st.composite
@@ -26,10 +31,6 @@ def globes(draw):
     z = dem.values.copy()
     z[: draw(st.sampled_from([0, 0, 9])), :9] = 0
     return globe(z, **dem.attrs)
-
-
-def rolled(array, shift):
-    return array.roll(x=shift, roll_coords=False)
 
 
 def along_paths(dem):
