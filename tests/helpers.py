@@ -15,14 +15,13 @@ import dask
 import dask.array as da
 import numpy as np
 import oracles
-import pytest
-import xdrain
 import psutil
+import pytest
 import xarray as xr
 from distributed import LocalCluster
 from hypothesis import strategies as st
 
-import xdrain  # noqa: F401
+import xdrain
 
 CACHES = ["retain", "disk", "evict"]
 #: Whether to run every combination of a test's cases, where otherwise they take turns.

@@ -156,7 +156,7 @@ def test_a_tile_of_over_2_to_the_23_cells_is_carved_like_a_small_one():
     assert_cells(large.flow_direction[3999:], small.flow_direction)
 
 
-@pytest.mark.parametrize(("cache", "most"), [("disk", 1), ("evict", 32)])
+@pytest.mark.parametrize(("cache", "most"), [("disk", 1), ("evict", 18)])
 def test_each_tile_is_read_a_fixed_number_of_times(cache, most):
     dem, reads = counted(xdrain.synthetic_dem(40).compute(), 20)
     dem.hydro.route(depressions="carve", tile_size=20, cache=cache, ground=False).compute()

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import in_memory_and_tiled
-from helpers import assert_cells, assert_same, no_computing, raster
+from helpers import assert_cells, assert_same, in_memory_and_tiled, no_computing, raster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -6,8 +6,17 @@ import oracles
 import pytest
 import shapely
 import xarray as xr
-from helpers import in_memory_and_tiled
-from helpers import assert_cells, assert_same, dems, floats, masks, no_computing, raster, tilings
+from helpers import (
+    assert_cells,
+    assert_same,
+    dems,
+    floats,
+    in_memory_and_tiled,
+    masks,
+    no_computing,
+    raster,
+    tilings,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import in_memory_and_tiled
-from helpers import assert_cells, dems, tilings
+from helpers import assert_cells, dems, in_memory_and_tiled, tilings
 from hypothesis import given, settings
 
 import xdrain

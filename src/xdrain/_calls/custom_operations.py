@@ -90,7 +90,7 @@ def _applied(
     **options: Unpack[Keywords],
 ) -> Raster:
     plan, roles = _plan(raster, operation, given, options)
-    sources = {one.name: _source(plan, operation, one, roles, given) for one in operation.inputs}
+    sources = {one.name: _source(plan, operation, one, roles) for one in operation.inputs}
     sources = {name: _read_only(source) for name, source in sources.items()}
     if isinstance(operation, Local):
         cells = plan.engine.local(operation, **sources)
@@ -132,18 +132,14 @@ def _plan(
 
 
 def _source(
-    plan: Plan,
-    operation: AnyOperation,
-    declared: Input,
-    roles: Mapping[str, str],
-    given: Mapping[str, Any],
+    plan: Plan, operation: AnyOperation, declared: Input, roles: Mapping[str, str]
 ) -> Source:
     if declared.name == SIZES.name:
         return plan.cell_sizes(operation.halo)
     if declared.name == Z_FACTOR.name:
         if HEIGHTS.name not in roles:
             raise ValueError("Z_FACTOR is the unit of HEIGHTS, which must be an input too")
-        metres = read.z_factor(plan, given.get(Z_FACTOR.name), roles[HEIGHTS.name])
+        metres = read.z_factor(plan, roles[HEIGHTS.name])
         return PerTile(lambda box: metres, metres)
     role = roles[declared.name]
     if role not in plan.inputs:

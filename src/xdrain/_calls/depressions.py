@@ -1,14 +1,12 @@
 """Depressions: fill them, breach them, measure them, and tell the real ones from noise."""
 
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import xarray as xr
 
 from xdrain._algorithms.depressions.epsilon import EpsilonFill
-from xdrain._algorithms.depressions.fill import DepthLimitedFill, Fill, FillDepth, Submerged
 from xdrain._algorithms.depressions.labels import (
     DepressionLabels,
     LargeDepressions,
@@ -23,16 +21,21 @@ from xdrain._algorithms.statistics.zonal import ZonalSums
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.reductions import Together
 from xdrain._calls.public import public
-from xdrain._calls.shared.accumulation import equal_area
+from xdrain._calls.shared.accumulation import area_format, equal_area
 from xdrain._calls.shared.dem import (
     DEFAULT_DISTANCE,
+    Dem,
     SeaRule,
     VoidRule,
-    breached,
+    breach,
     check_waters,
-    directions_of,
-    keeps_storage,
-    surface_of,
+    fill,
+    fill_and_submerged,
+    fill_depth,
+    find_directions,
+    in_own_dtype,
+    level_voids,
+    submerged_by,
 )
 from xdrain._calls.shared.thresholds import Threshold
 from xdrain._extras import require
@@ -101,16 +104,16 @@ def fill_depressions(
     check_number("epsilon", epsilon, least=0)
     check_waters(voids, sea)
     plan = plan_with_sinks(dem, options, sinks)
-    if not epsilon:
-        (elevation,) = surface_of(plan, Fill, ["elevation"], voids, sea=None)
-        return deliver_elevation(
-            dem, plan, elevation, "filled", keeps_storage(plan), **sink_tags(plan)
-        )
-    z, holes = surface_of(plan, Fill, ["surface", "voids"], voids, sea)
-    codes = directions_of(plan, z, D8(has_sea=sea is not None))
+    if not epsilon:  # A fill leaves a sea as it is, and so need not seek it.
+        given = Dem.of(plan, voids)
+        filled = fill(given).elevation
+        return deliver_elevation(dem, plan, filled, "filled", given.is_as_stored, **sink_tags(plan))
+    given = Dem.of(plan, voids, sea)
+    surface = fill(given)
+    codes = find_directions(given, surface.z, surface.sea, D8())
     steps = plan.engine.sweep(CellsToOutlet(), codes=codes)
     tilted = plan.engine.sweep(
-        EpsilonFill(float(epsilon)), codes=codes, z=z, steps=steps, voids=holes
+        EpsilonFill(float(epsilon)), codes=codes, z=surface.z, steps=steps, voids=surface.voids
     )
     return deliver_elevation(dem, plan, tilted, "filled", False, **sink_tags(plan))
 
@@ -167,7 +170,9 @@ def breach_depressions(
     """
     check_waters(voids, sea)
     plan = ground.for_cutting(plan_with_sinks(dem, options, sinks), options)
-    z, as_stored, *_ = breached(plan, voids, sea, max_distance, max_depth)
+    given = Dem.of(plan, voids, sea)
+    breached = breach(given, level_voids(given), max_distance, max_depth)
+    z, as_stored = in_own_dtype(given, breached.elevation)
     return deliver_elevation(dem, plan, z, "breached", as_stored, **sink_tags(plan))
 
 
@@ -204,7 +209,7 @@ def depression_depth(
     check_waters(voids)
     plan = ground.for_measuring(plan_with_sinks(dem, options, sinks), options)
     ground.require_unfilled(plan, "every depth would be 0")
-    (depth,) = surface_of(plan, FillDepth, ["depth"], voids, sea=None)
+    depth = fill_depth(Dem.of(plan, voids))
     return deliver(
         dem, plan, depth, products.DEPTH, units=units.height_unit_name(*plan.inputs["main"])
     )
@@ -240,7 +245,7 @@ def depressions(
     array([ 0,  9,  9,  0, 11,  0])
     """
     plan = _plan(dem, sinks, voids, options)
-    (submerged,) = surface_of(plan, Submerged, ["submerged"], voids, sea=None)
+    _, submerged = fill_and_submerged(Dem.of(plan, voids))
     return deliver(
         dem, plan, plan.engine.sweep(DepressionLabels(), submerged=submerged), products.DEPRESSIONS
     )
@@ -293,9 +298,10 @@ def depression_table(
     check_waters(voids, sea)
     plan = _plan(dem, sinks, voids, options).with_z_factor(z_factor)
     plan.require_one_slice()
-    engine, cell_area, metres = plan.engine, equal_area(plan), read.z_factor(plan, z_factor)
-    z, submerged = surface_of(plan, Submerged, ["surface", "submerged"], voids, sea)
-    codes = directions_of(plan, z, D8(has_sea=sea is not None))
+    engine, cell_area, metres = plan.engine, equal_area(plan), read.z_factor(plan)
+    given = Dem.of(plan, voids, sea)
+    filled, submerged = fill_and_submerged(given)
+    z, codes = filled.z, find_directions(given, filled.z, filled.sea, D8())
     sums = ZonalSums(cell_area, ("max", "sum" if cell_area else "mean"))
     measured, spills = engine.reduce_now(
         Together((sums, PourPoints())),
@@ -369,16 +375,13 @@ def find_sinks(
     check_number("min_depth", min_depth, least=0)
     area = _square_metres(min_area)
     plan = _plan(dem, sinks, voids, options)
-    engine, large = plan.engine, None
+    engine, given, large = plan.engine, Dem.of(plan, voids), None
     if area:
-        enough = LargeDepressions(area, float(plan.grid.cell_areas.max()))
-        (submerged,) = surface_of(plan, Submerged, ["submerged"], voids, sea=None)
+        enough = LargeDepressions(area, area_format(plan))
+        submerged = fill_and_submerged(given)[1]
         large = engine.sweep(enough, submerged=submerged, sizes=plan.cell_sizes(shape_only=True))
-    (submerged,) = surface_of(
-        plan, partial(DepthLimitedFill, depth=float(min_depth)), ["submerged"], voids, sea=None
-    )
-    found = engine.sweep(LowestCells(), submerged=submerged)
-    found = engine.map("sinks", _chosen, found, large, read.sinks(plan), dtype=bool)
+    found = engine.sweep(LowestCells(), submerged=submerged_by(given, float(min_depth)))
+    found = engine.map("sinks", _chosen, found, large, given.sinks, dtype=bool)
     if plan.name in (None, products.SINKS.name):  # The known sinks must not take its place.
         others = {role: one for role, one in plan.inputs.operands.items() if role != "sinks"}
         plan = replace(plan, inputs=replace(plan.inputs, operands=others))

@@ -18,7 +18,6 @@ from xdrain._algorithms.tiles.box import Array, Box, positions
 from xdrain._algorithms.tiles.reductions import Extremes
 from xdrain._calls.public import public
 from xdrain._calls.rivers import stream_links
-from xdrain._calls.shared.dem import highest_shore
 from xdrain._calls.shared.floodplain import checked_hand, surface_of_hand
 from xdrain._calls.shared.links import checked_links, is_made_of, links_of, stream_cells
 from xdrain._calls.shared.lookup import Table, by_label, is_table, looked_up, shared
@@ -101,7 +100,7 @@ def hand(
     else:
         drainage = read.mask(plan, "streams")
     if sea_level is None:
-        sweep = Hand(tags.sea_level_of(heights.array, plan.main), highest_shore(plan, z_factor))
+        sweep = Hand(tags.sea_level_of(heights.array, plan.main), read.highest_shore(plan))
     else:
         check_number("sea_level", sea_level)
         sweep = Hand(float(sea_level), math.inf, one_sea=True)
@@ -188,7 +187,7 @@ def rating_curves(
     surface.require()
     plan, z = surface.plan, surface.cells()
     plan.require_one_slice()
-    engine, metres = plan.engine, read.z_factor(plan, z_factor, "elevation")
+    engine, metres = plan.engine, read.z_factor(plan, "elevation")
     # HAND may have been measured on other heights, which the Dataset does not have.
     hand = checked_hand(surface, z if is_made_of(plan, "hand", "elevation") else None)
     slope = engine.local(Stencil("slope", z_factor=metres), z=z, sizes=plan.cell_sizes(1))
@@ -207,7 +206,7 @@ def rating_curves(
 
     area, volume, bed = cover.totals(table.columns["sums"], reach)
     # A crop may have parted a link into several lines.
-    lines = links_of(plan, cells, metres).columns
+    lines = links_of(plan, cells).columns
     rows, drops = (
         positions(table.labels, lines["id"]),
         np.nan_to_num(lines["slope"]) * lines["length"],

@@ -15,7 +15,13 @@ from xdrain._algorithms.tiles.compass import ending_at
 from xdrain._algorithms.tiles.markers import ScreenedSweep
 from xdrain._algorithms.tiles.reductions import Extremes, Range
 from xdrain._calls.public import public
-from xdrain._calls.shared.accumulation import equal_area, lengths, upstream_areas, upstream_sums
+from xdrain._calls.shared.accumulation import (
+    Weights,
+    equal_area,
+    lengths,
+    upstream_areas,
+    upstream_sums,
+)
 from xdrain._calls.shared.path_heights import PathHeights
 from xdrain._geo.grid import Raster
 from xdrain._graph.layout import Cells
@@ -70,7 +76,7 @@ def upstream(
     if op in _SIGNS:
         cells = _extremes(plan, ExtremeAbove(_SIGNS[op]), read.codes(plan))
     elif op == "sum":
-        cells = upstream_sums(plan, "values", skipna=True)
+        cells = upstream_sums(plan, Weights.of_input(plan, "values"), skipna=True)
     elif (angle := units.angle_of(plan.inputs["values"].array)) is None:
         (cells,) = _means(plan, read.values(plan, "values"))
     else:
@@ -91,7 +97,7 @@ def _means(plan: Plan, *values: Cells) -> list[Cells]:
     def summed(cells: Cells, only_known: bool) -> Cells:
         weigh = partial(_weighed, only_known)
         weights = plan.engine.map("weigh", weigh, cells, sizes, dtype=np.float64)
-        return upstream_sums(plan, weights, skipna=True)
+        return upstream_sums(plan, Weights.of(plan, weights), skipna=True)
 
     areas = summed(values[0], True)
     sums = (summed(cells, False) for cells in values)
@@ -100,7 +106,7 @@ def _means(plan: Plan, *values: Cells) -> list[Cells]:
 
 def _mean_direction(plan: Plan, angle: Angle) -> Cells:
     engine, values = plan.engine, read.unscreened(plan, "values")
-    span = read.extremes(plan, "values")
+    span = read.screened(plan, "values", values, Extremes())
     parts = (
         engine.map("vector", partial(_component, angle, axis), values, span, dtype=np.float64)
         for axis in (0, 1)
@@ -175,8 +181,8 @@ def downstream(
     if op in _SIGNS:
         cells = _extremes(plan, ExtremeBelow(_SIGNS[op]), codes)
     else:
-        given, extremes = read.unscreened(plan, "values"), read.extremes(plan, "values")
-        cells = plan.engine.sweep(PathSum(True), codes=codes, weights=given, extremes=extremes)
+        given = Weights.of_input(plan, "values")
+        cells = plan.engine.sweep(PathSum(skipna=True), codes=codes, **given._asdict())
     return _deliver(directions, plan, cells, products.BELOW, f"downstream {op}")
 
 
@@ -267,9 +273,8 @@ def flow_length(
 def _weighted_lengths(plan: Plan, codes: Cells, is_down: bool, skipna: bool) -> Cells:
     engine, weights = plan.engine, read.values(plan, "weights")
     steps = engine.local(StepLengths(), codes=codes, sizes=plan.cell_sizes(halo=1), weights=weights)
-    extremes = engine.reduce(Extremes(), values=steps)
     sweep = PathSum(skipna) if is_down else LongestSum(skipna)
-    sums = engine.sweep(sweep, codes=codes, weights=steps, extremes=extremes)
+    sums = engine.sweep(sweep, codes=codes, **Weights.of(plan, steps)._asdict())
     if not (is_down and "until" in plan.inputs):
         return sums
     return engine.map("until", _where_known, sums, lengths(plan, codes, True), dtype=np.float64)
@@ -326,7 +331,7 @@ def twi(
     heights.require()
     plan = heights.plan
     z = read.heights(plan, "elevation")
-    stencil = Stencil("slope", z_factor=read.z_factor(plan, z_factor, "elevation"))
+    stencil = Stencil("slope", z_factor=read.z_factor(plan, "elevation"))
     slopes = plan.engine.local(stencil, z=z, sizes=plan.cell_sizes(stencil.halo))
     inputs = upstream_areas(plan), slopes, plan.cell_sizes()
     index = plan.engine.map("twi", partial(wetness, float(min_slope)), *inputs, dtype=np.float32)

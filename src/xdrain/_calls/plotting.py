@@ -10,7 +10,6 @@ import xarray as xr
 from xdrain._algorithms.depressions.sea import WithSea
 from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.compass import is_sea
 from xdrain._algorithms.tiles.decoding import Heights
 from xdrain._calls.public import public
 from xdrain._extras import require
@@ -188,18 +187,23 @@ def _is_elevation(array: xr.DataArray) -> bool:
 
 def _with_sea(plan: Plan, role: str, z: Cells) -> tuple[Cells, Cells]:
     """Return the heights, and 1 at sea: as the Dataset's directions have it, or as it is found."""
-    directions = read.values(plan, "directions") if "directions" in plan.inputs else None
-    if directions is None:  # The heights are taken from the sweep, so that they are read once.
+    engine = plan.engine
+    if "directions" in plan.inputs:
+        sea = engine.map("sea", _level_sea, z, read.values(plan, "directions"), dtype=bool)
+    else:  # The heights are taken from the sweep, so that they are read once.
         search = WithSea(LevelVoids(Heights.trusted(), voids_drain=True))
-        (z,) = plan.engine.sweep_outputs(search, ["surface"], stored=z)
-    at_sea = partial(_at_sea, bool(tags.sea_levels_of(plan.inputs[role].array)))
-    inputs = [z] if directions is None else [z, directions]
-    return z, plan.engine.map("sea", at_sea, *inputs, dtype=np.float32)
+        found = engine.sweep_outputs(search, stored=z)
+        z, sea = found("surface"), found("sea")
+    is_masked = bool(tags.sea_levels_of(plan.inputs[role].array))
+    return z, engine.map("water", partial(_water, is_masked), z, sea, dtype=np.float32)
 
 
-def _at_sea(masked: bool, box: Box, z: Array, directions: Array | None = None) -> Array:
-    level = is_sea(z) if directions is None else np.isnan(directions) & (z == 0)
-    return (level | (masked & np.isnan(z))).astype(np.float32)
+def _level_sea(box: Box, z: Array, directions: Array) -> Array:
+    return np.isnan(directions) & (z == 0)
+
+
+def _water(is_masked: bool, box: Box, z: Array, sea: Array) -> Array:
+    return (sea | (is_masked & np.isnan(z))).astype(np.float32)
 
 
 def _stretch(grid: Grid) -> float:

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from xdrain._algorithms.depressions.labels import LowestHeights
-from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.geometry.rasterise import draw
 from xdrain._algorithms.preparation.burning import (
     BurnStreams,
@@ -22,14 +21,7 @@ from xdrain._algorithms.preparation.void_filling import InterpolateVoids
 from xdrain._algorithms.preparation.water_bodies import LakeLevels, MaskSea, with_levels
 from xdrain._algorithms.tiles.box import Array
 from xdrain._calls.public import public
-from xdrain._calls.shared.dem import (
-    SeaRule,
-    VoidRule,
-    check_waters,
-    highest_shore,
-    reach_of,
-    surface_of,
-)
+from xdrain._calls.shared.dem import Dem, SeaRule, VoidRule, check_waters, level_voids, reach_of
 from xdrain._extras import require
 from xdrain._geo import features
 from xdrain._geo.features import Points, column, is_features, shapes
@@ -82,7 +74,7 @@ def fill_voids(dem: Raster, max_distance: int = 10, **options: Unpack[Keywords])
     gaps = read.screened_stencil(plan, InterpolateVoids(reach_of(plan, max_distance)))
     sizes, inland = plan.cell_sizes(shape_only=True), None
     if "masked" in tags.conditioning_of(plan.main):
-        (inland,) = surface_of(plan, LevelVoids, ["voids"], "cross", sea=None)
+        inland = level_voids(Dem.of(plan)).voids
     z = plan.engine.local(gaps, z=read.heights(plan), sizes=sizes, only=inland)
     return deliver_elevation(dem, plan, z, "interpolated")
 
@@ -170,14 +162,17 @@ def burn_streams(
     array([[5., 3.]])
     """
     check_waters(voids, sea)
-    plan, has_sea = _plan_with_features(dem, features, options), sea is not None
+    plan = _plan_with_features(dem, features, options)
     depths = _cover(plan, features, _amounts(features, "depth", depth), outlines=True)
-    engine = plan.engine
-    z, holes = surface_of(plan, LevelVoids, ["surface", "voids"], voids, sea)
-    beds = engine.map("beds", partial(river_beds, has_sea), z, depths, dtype=z.dtype)
-    lowest = engine.sweep(LowestHeights(), submerged=beds)
+    engine, surface = plan.engine, level_voids(Dem.of(plan, voids, sea))
+    beds = engine.map("beds", river_beds, surface.z, surface.sea, depths, dtype=surface.z.dtype)
     cells = engine.local(
-        BurnStreams(has_sea, highest_shore(plan)), z=z, voids=holes, depths=depths, lowest=lowest
+        BurnStreams(read.highest_shore(plan)),
+        z=surface.z,
+        sea=surface.sea,
+        voids=surface.voids,
+        depths=depths,
+        lowest=engine.sweep(LowestHeights(), submerged=beds),
     )
     return deliver_elevation(dem, plan, cells, "burned")
 
@@ -212,7 +207,7 @@ def burn_culverts(dem: Raster, lines: "GeoDataFrame", **options: Unpack[Keywords
     array([[4., 2., 2., 2., 1.]])
     """
     plan = ground.for_correcting(Plan.of(dem, options, "elevation"), options)
-    if not {"filled", "breached"}.isdisjoint(tags.conditioning_of(plan.main)):
+    if tags.was_ever_filled(plan.main):
         raise ground.already_filled("the ditches that a culvert joins are buried")
     single = _single_lines(lines)
     drawn = shapes(single, np.arange(len(single), dtype=np.float64), plan.grid, outlines=True)

@@ -235,7 +235,7 @@ def stream_network(
     if max_length is not None:
         plan = plan.with_operand("stream_links", plan.array(link_labels(plan, max_length)))
     (cells,) = plan.engine.computed([stream_cells(plan, heights.cells(), upstream_areas(plan))])
-    columns, vertices, owners = links_of(plan, cells.item(), z_factor)
+    columns, vertices, owners = links_of(plan, cells.item())
     lines = lines_of(vertices, owners, len(columns["id"]), plan.grid)
     return features.frame(columns, lines, plan.grid)
 
@@ -312,7 +312,7 @@ def flow_paths(
         ends = np.searchsorted(lines.owners, np.arange(starts.size + 1))
         z = np.append(lines.heights, np.nan)
         columns["drop"] = np.where(found, z[ends[:-1]] - z[ends[1:] - 1], np.nan)
-        columns["slope"] = slopes(plan, columns["drop"], columns["length"], z_factor)
+        columns["slope"] = slopes(plan, columns["drop"], columns["length"])
         vertices = np.column_stack([vertices, lines.heights])
     shapes = lines_of(vertices, lines.owners, starts.size, plan.grid)
     return with_columns(features.frame({**columns, "found": found}, shapes, plan.grid), points)

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias, Unpack, get_args
 import numpy as np
 import xarray as xr
 
-from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.routing.divergent import NO_ANGLE, DInfinity, MultipleFlow, read_angles
 from xdrain._algorithms.routing.encodings import TOOLS, Encoding, Export, PairsToSinks
 from xdrain._algorithms.routing.flats import D8, FlatDrainage
@@ -17,6 +16,7 @@ from xdrain._algorithms.tiles.decoding import Storage
 from xdrain._calls.public import public
 from xdrain._calls.shared.accumulation import (
     Paths,
+    Weights,
     areas_along_any,
     counts_along,
     equal_area,
@@ -25,15 +25,17 @@ from xdrain._calls.shared.accumulation import (
     upstream_sums,
 )
 from xdrain._calls.shared.dem import (
-    Drained,
+    DEFAULT_DISTANCE,
+    Dem,
+    Routed,
     SeaRule,
     VoidRule,
-    by_breaching,
-    by_carving,
-    by_filling,
     check_waters,
-    directions_of,
-    surface_of,
+    find_directions,
+    level_voids,
+    route_breached,
+    route_carved,
+    route_filled,
 )
 from xdrain._calls.shared.thresholds import Threshold
 from xdrain._geo.grid import Raster
@@ -156,13 +158,8 @@ def route(
     ['elevation', 'flow_direction', 'flow_accumulation', 'streams', 'ground']
     """
     check_waters(voids, sea)
-    check_choice("depressions", depressions, ("fill", "breach", "carve"))
-    for keyword, limit in (("max_distance", max_distance), ("max_depth", max_depth)):
-        if limit is not None and depressions != "breach":
-            raise ValueError(f'{keyword} belongs to depressions="breach", not {depressions!r}')
-    rule = _rule(method, seed, exponent, sea)
-    if depressions == "carve" and method != "d8":
-        raise ValueError(f'depressions="carve" gives only method="d8", not {method!r}')
+    _check_depressions(depressions, method, max_distance, max_depth)
+    rule = _rule(method, seed, exponent)
     least = None if threshold is None else Threshold.of(threshold, above=0)
     plan = plan_with_sinks(dem, options, sinks)
     if plan.name in _ROUTED:
@@ -178,21 +175,24 @@ def route(
     if depressions != "fill":
         is_given = not isinstance(ground, bool | None)
         plan = for_cutting(plan, options, grounds[0] if is_given else None)
+
+    given = Dem.of(plan, voids, sea)
     if depressions == "breach":
-        drained = by_breaching(plan, voids, sea, rule, max_distance, max_depth)
+        distance = DEFAULT_DISTANCE if max_distance is None else max_distance
+        routed = route_breached(given, rule, distance, max_depth)
     elif depressions == "carve":
-        drained = by_carving(plan, voids, sea)
+        routed = route_carved(given)
     else:
-        drained = by_filling(plan, voids, sea, rule)
-    paths = Paths(drained.directions, method)
+        routed = route_filled(given, rule)
+    paths = Paths(routed.directions, method)
     counts = counts_along(plan, paths)
 
-    elevation = _conditioned(plan, drained)
+    elevation = _conditioned(plan, routed, "breached" if depressions == "breach" else "filled")
     directions = plan.array(paths.cells, _channels(method))
-    routed = tags.direction_tags(plan.main, plan.grid, method)
+    attrs = tags.direction_tags(plan.main, plan.grid, method)
     results: list[xr.DataArray] = [
         elevation,
-        describe(directions, products.DIRECTIONS, [elevation.name], **routed),
+        describe(directions, products.DIRECTIONS, [elevation.name], **attrs),
         describe(plan.array(counts), products.ACCUMULATION, [products.DIRECTIONS.name]),
     ]
     if least is not None:
@@ -201,6 +201,18 @@ def route(
         results.append(describe(plan.array(cells), products.STREAMS, [products.ACCUMULATION.name]))
     plan = plan if plan.name is None else _in_dataset(plan)
     return deliver_dataset(plan, [*results, *grounds], replaced)
+
+
+def _check_depressions(
+    depressions: str, method: str, max_distance: int | None, max_depth: float | None
+) -> None:
+    check_choice("depressions", depressions, ("fill", "breach", "carve"))
+    check_choice("method", method, get_args(Method))
+    for keyword, limit in (("max_distance", max_distance), ("max_depth", max_depth)):
+        if limit is not None and depressions != "breach":
+            raise ValueError(f'{keyword} belongs to depressions="breach", not {depressions!r}')
+    if depressions == "carve" and method != "d8":
+        raise ValueError(f'depressions="carve" gives only method="d8", not {method!r}')
 
 
 def _grounds(
@@ -219,18 +231,17 @@ def _grounds(
     return plan.finished([ground]), replaced
 
 
-def _rule(method: str, seed: int, exponent: float, sea: SeaRule) -> FlatDrainage[Any]:
+def _rule(method: str, seed: int, exponent: float) -> FlatDrainage[Any]:
     check_choice("method", method, get_args(Method))
     check_number("seed", seed, least=0, whole=True)
     check_number("exponent", exponent, above=0)
     if exponent != 1 and method != "mfd":
         raise ValueError(f'exponent belongs to method="mfd", not {method!r}')
-    has_sea = sea is not None
     rules: dict[str, FlatDrainage[Any]] = {
-        "d8": D8(has_sea=has_sea),
-        "rho8": D8(int(seed), has_sea=has_sea),
-        "dinf": DInfinity(has_sea=has_sea),
-        "mfd": MultipleFlow(float(exponent), has_sea=has_sea),
+        "d8": D8(),
+        "rho8": D8(int(seed)),
+        "dinf": DInfinity(),
+        "mfd": MultipleFlow(float(exponent)),
     }
     return rules[method]
 
@@ -243,14 +254,14 @@ def _dem_name(plan: Plan) -> Hashable:
     return products.ELEVATION.name if plan.main.name is None else plan.main.name
 
 
-def _conditioned(plan: Plan, drained: Drained) -> xr.DataArray:
+def _conditioned(plan: Plan, routed: Routed, step: str) -> xr.DataArray:
     original = _dem_name(plan)
     sources = elevation_sources(plan, original, original if plan.name is None else plan.name)
     if plan.name is None and products.ELEVATION.name in tags.sources_of(plan.main):
         sources = {}  # The result takes that variable's place.
     attrs = {**sink_tags(plan), **sources}
-    heights = plan.array(drained.heights)
-    result = describe_elevation(heights, plan.main, drained.step, drained.as_stored, **attrs)
+    heights = plan.array(routed.elevation)
+    result = describe_elevation(heights, plan.main, step, routed.is_as_stored, **attrs)
     return result if plan.name is None else tags.named(result, plan.name)
 
 
@@ -328,14 +339,16 @@ def flow_direction(
     array([[1, 1, 1]], dtype=uint8)
     """
     check_waters(voids, sea)
-    rule = _rule(method, seed, exponent, sea)
+    rule = _rule(method, seed, exponent)
     plan = plan_with_sinks(dem, options, sinks)
-    if voids == "cross" or sea is not None:
-        (z,) = surface_of(plan, LevelVoids, ["surface"], voids, sea)
+    given = Dem.of(plan, voids, sea)
+    if given.voids_drain and not given.seeks_sea:  # Then no cell depends on a far one.
+        cells = find_directions(given, read.heights(plan), None, rule)
     else:
-        z = read.heights(plan)
-    cells, routed = directions_of(plan, z, rule), tags.direction_tags(plan.main, plan.grid, method)
-    return deliver(dem, plan, cells, products.DIRECTIONS, _channels(method), **routed)
+        surface = level_voids(given)
+        cells = find_directions(given, surface.z, surface.sea, rule)
+    attrs = tags.direction_tags(plan.main, plan.grid, method)
+    return deliver(dem, plan, cells, products.DIRECTIONS, _channels(method), **attrs)
 
 
 @public
@@ -383,7 +396,7 @@ def flow_accumulation(
     )
     if weights is None:
         return deliver(directions, plan, counts_along(plan, Paths.of(plan)), products.ACCUMULATION)
-    cells = upstream_sums(plan, "weights", bool(skipna))
+    cells = upstream_sums(plan, Weights.of_input(plan, "weights"), bool(skipna))
     unit = units.units_of(plan.inputs["weights"].array)
     return deliver(directions, plan, cells, products.WEIGHTED, units=unit)
 

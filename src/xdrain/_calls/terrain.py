@@ -50,7 +50,7 @@ def _sloping(
 ) -> Raster:
     """Return a measure that sets heights against distances."""
     plan = _plan(dem, options).with_z_factor(z_factor)
-    cells = _measured(plan, replace(stencil, z_factor=read.z_factor(plan, z_factor)))
+    cells = _measured(plan, replace(stencil, z_factor=read.z_factor(plan)))
     return deliver(dem, plan, cells, product)
 
 
@@ -211,7 +211,7 @@ def curvature(
     2.0
     """
     plan = _plan(dem, options).with_z_factor(z_factor)
-    factor = read.z_factor(plan, z_factor)
+    factor = read.z_factor(plan)
     arguments = *_choice("kind", kind, ("profile", "plan", "total")), 1 / factor
     cells = _measured(plan, Stencil("curvature", arguments=arguments, z_factor=factor))
     return deliver(dem, plan, cells, products.CURVATURE, long_name=f"{kind} curvature")

@@ -130,7 +130,7 @@ def upscale(
         products.RIVER_LENGTH: picked(channel, LENGTH),
     }
     if "elevation" in fine.inputs:
-        metres = read.z_factor(fine, z_factor, "elevation")
+        metres = read.z_factor(fine, "elevation")
         rasters[products.RIVER_SLOPE] = picked(slopes, metres)
     rasters[products.MISROUTED] = picked(misrouted, dtype=bool)
 
@@ -148,7 +148,7 @@ def _reaches(plan: Plan, factor: int, z: Cells | None) -> Cells:
     del areas  # In memory, they are eight times the directions.
     outlets = engine.local(ChooseOutlets(factor), passages=passages)
     if z is not None:  # An outlet may lie in a void.
-        (z,) = engine.sweep_outputs(LevelVoids(Heights.trusted(), False), ["surface"], stored=z)
+        z = engine.sweep_outputs(LevelVoids(Heights.trusted(), False), stored=z)("surface")
     unit = quantum(np.hypot(sizes.dx, sizes.dy).max(), math.prod(plan.grid.shape))
     return engine.sweep(
         Reaches(factor, unit), codes=codes, sizes=plan.cell_sizes(halo=1), z=z, outlets=outlets

@@ -1,4 +1,7 @@
-"""Copy an object within its store, and return only once the copy is whole."""
+"""Requests to fsspec's object stores. Their asynchronous methods have private names.
+
+A copy within a store returns only once it is whole.
+"""
 
 import asyncio
 from typing import Any
@@ -25,6 +28,19 @@ async def copy_tile(files: Any, source: str, target: str) -> None:
     await files._cp_file(source, target)
     if _is_azure(files):
         await _wait_for_azure(files, target)
+
+
+async def find_files(files: Any, prefix: str) -> list[str]:
+    return list(await files._find(prefix))
+
+
+async def remove_file(files: Any, path: str) -> None:
+    await files._rm_file(path)
+
+
+async def remove_files(files: Any, paths: list[str]) -> None:
+    """It takes few requests, but takes the paths for patterns."""
+    await files._rm(paths)
 
 
 def _is_azure(files: AbstractFileSystem) -> bool:

@@ -17,6 +17,8 @@ _MOST_NODES = 512
 
 @dataclass(frozen=True, eq=False)
 class Curvilinear:
+    """The places of some of such a grid's cells, from which those of the others follow."""
+
     #: The rows and columns that are kept, and the unit vectors of their cells' centres.
     rows: Array
     cols: Array

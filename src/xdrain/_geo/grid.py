@@ -113,6 +113,8 @@ def holds_crs(variable: xr.DataArray) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
+    """Where a raster lies. It is read once from the array, and handed on in the call's plan."""
+
     y: Axis
     x: Axis
     #: The horizontal CRS.

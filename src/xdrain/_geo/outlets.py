@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outlets:
+    """Outlets in the raster's CRS: points, and the parts of any lines and polygons."""
+
     #: For each outlet: a point's x and y in the raster's CRS, and otherwise NaN.
     xy: Array
     #: The parts of the lakes and lines that reach the grid, indexed by their outlet from 0.

@@ -29,6 +29,8 @@ _WGS_84 = "EPSG:4326"
 
 @dataclass(frozen=True)
 class Sampler:
+    """The way from our columns and rows to those of the other grid."""
+
     ours: Affine
     theirs: Affine | Curvilinear
     #: The other grid.

@@ -41,6 +41,18 @@ def underlying(array: da.Array) -> da.Array:
     return array if original is None else original
 
 
+def is_deferred(array: da.Array) -> bool:
+    return _stands_in_for(array.dask, array.name) is not None
+
+
+def rechunked(array: da.Array, chunks: object) -> da.Array:
+    """Return an array in other chunks, or in the same, and in either case no longer deferred.
+
+    A peer-to-peer shuffle could not be made inside the task that needs its result.
+    """
+    return underlying(array).rechunk(chunks, method="tasks")
+
+
 class Ancestry:
     """What lies behind some arrays: earlier operations, and the layers that lead on from them."""
 

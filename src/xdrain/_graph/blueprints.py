@@ -14,7 +14,9 @@ from typing import NamedTuple, TypeAlias
 from dask.highlevelgraph import Layer
 from dask.task_spec import GraphNode
 
+from xdrain._algorithms.tiles.box import Box
 from xdrain._graph.costs import Cost
+from xdrain._graph.layout import Index
 
 Key: TypeAlias = str | tuple[str, *tuple[int, ...]]
 Tasks: TypeAlias = dict[Key, GraphNode]
@@ -25,6 +27,10 @@ def name_of(key: Key) -> str:
     return str(key[0] if isinstance(key, tuple) else key)
 
 
+#: For each tile: its box, and what gives the result of the operation's last step there.
+Results: TypeAlias = Mapping[Index, tuple[Box, object]]
+
+
 class Built(NamedTuple):
     """The tasks of one operation."""
 
@@ -32,8 +38,8 @@ class Built(NamedTuple):
     #: Later operations refer to them, and never copy them.
     waiting: Tasks
     others: Tasks
-    #: The last tasks, which make the tiles, by the name of their array.
-    tiles: Mapping[str, Tasks]
+    #: Each output makes its tiles of these, so one that nothing reads has no tasks.
+    results: Results
 
 
 class Blueprint:
@@ -117,12 +123,17 @@ class OperationLayer(LateLayer):
 class TileLayer(LateLayer):
     """The tasks that make the tiles of one of an operation's arrays."""
 
-    def __init__(self, blueprint: Blueprint, name: str, annotations: Annotations | None) -> None:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        tasks_of: Callable[[Results], Tasks],
+        annotations: Annotations | None,
+    ) -> None:
         super().__init__(annotations)
-        self._blueprint, self._name = blueprint, name
+        self._blueprint, self._tasks_of = blueprint, tasks_of
 
     def build(self) -> Tasks:
-        return self._blueprint.built().tiles[self._name]
+        return self._tasks_of(self._blueprint.built().results)
 
 
 @contextmanager

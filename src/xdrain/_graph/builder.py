@@ -14,10 +14,18 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from xdrain._algorithms.tiles.box import Box
+from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.contract import Input, Local, Operation, Output
 from xdrain._graph.ancestry import Ancestry
-from xdrain._graph.blueprints import Blueprint, Built, Key, OperationLayer, Tasks, TileLayer
+from xdrain._graph.blueprints import (
+    Blueprint,
+    Built,
+    Key,
+    OperationLayer,
+    Results,
+    Tasks,
+    TileLayer,
+)
 from xdrain._graph.costs import Cost, cost_of
 from xdrain._graph.halos import Strips, surround
 from xdrain._graph.inlining import Inliner
@@ -32,7 +40,7 @@ from xdrain._graph.layout import (
     without_slices,
 )
 from xdrain._graph.scratch import Cache, fetch
-from xdrain._graph.steps import Step
+from xdrain._graph.steps import InputsStep, Step
 
 _START = "xdrain_start"
 #: More than twice the threads of any cluster, which then spreads the tasks as if they were roots.
@@ -63,18 +71,19 @@ def arrays_among(inputs: Mapping[str, Source]) -> dict[str, da.Array]:
 class Builder:
     """The graph of one operation, as it grows. Every task that is added is meant to wait."""
 
-    def __init__(self, order: GraphSpec) -> None:
-        self.layout = Layout(order.chunks, order.wraps)
-        self.evicts = order.cache.mode == "evict"
-        self.parking = order.cache.parking(order.cost.scratch)
+    def __init__(self, spec: GraphSpec) -> None:
+        self.layout = Layout(spec.chunks, spec.wraps)
+        self.evicts = spec.cache.mode == "evict"
+        self.parking = spec.cache.parking(spec.cost.scratch)
         self.waiting: Tasks = {}
         self.others: Tasks = {}
-        self._operation, self._inputs = order.operation, order.inputs
-        self._token, self._cost = order.token, order.cost
+        self._operation, self._inputs = spec.operation, spec.inputs
+        self._names = tuple(declared.name for declared in spec.operation.inputs)
+        self._token, self._cost = spec.token, spec.cost
         self._strips_cut: dict[tuple[str, Index], tuple[TaskRef, TaskRef | None]] = {}
         self._inliners = {
-            name: Inliner(array, self.others, order.repeats or self.evicts)
-            for name, array in arrays_among(order.inputs).items()
+            name: Inliner(array, self.others, spec.repeats or self.evicts)
+            for name, array in arrays_among(spec.inputs).items()
         }
 
     def key(self, stage: str, *index: int) -> Key:
@@ -96,8 +105,12 @@ class Builder:
             if declared.name in self._inliners
             for key in self._inliners[declared.name].waits_for(_chunk(declared, index))
         ]
-        tiles = [self._input(declared, index, use, gates) for declared in self._operation.inputs]
-        step = Step(_by_name, self._operation, *tiles)
+        halo = self._operation.halo
+        near = self.layout.neighbours(index, halo) if halo else []
+        tiles = [
+            self._input(declared, index, near, use, gates) for declared in self._operation.inputs
+        ]
+        step = InputsStep(_by_name, self._names, *tiles)
         return step if gates else self._after_start(step)
 
     def _after_start(self, step: Step) -> Step:
@@ -111,7 +124,14 @@ class Builder:
         self.others[_START] = Task(_START, int)
         return Step(_after, TaskRef(_START), step)
 
-    def _input(self, declared: Input, index: Index, use: str, gates: Sequence[Key]) -> object:
+    def _input(
+        self,
+        declared: Input,
+        index: Index,
+        near: Sequence[tuple[Index, int]],
+        use: str,
+        gates: Sequence[Key],
+    ) -> object:
         given, halo = self._inputs[declared.name], self._operation.halo
         box = self.layout.box(index)
         if given is None:
@@ -122,39 +142,86 @@ class Builder:
             return Step(np.ndarray.item, self._inliners[declared.name].read(index, use))
         if not halo or declared.beyond is None:
             return self._tile(declared, index, use, gates)
-        near = self.layout.neighbours(index, halo)
         around, turns = [self._strips(declared, at)[0] for at, _ in near], tuple(n for _, n in near)
         parked = self._strips(declared, index)[1] if around else None
         if parked is None:
             tile = self._tile(declared, index, use, [*gates, *(ref.key for ref in around[:1])])
         else:
             tile = Step(fetch, parked)
-        return Step(surround, box, halo, declared.beyond, tile, turns, *around)
+        return Step(_with_halo, declared, box, halo, tile, turns, *around)
 
     def _tile(self, declared: Input, index: Index, use: str, gates: Sequence[Key] = ()) -> Step:
         chunk = self._inliners[declared.name].read(_chunk(declared, index), use, gates)
         return Step(without_slices, chunk, declared.channels)
 
     def _strips(self, declared: Input, index: Index) -> tuple[TaskRef, TaskRef | None]:
-        """Return an input's strips for a tile, and the parked tile unless it is made again."""
+        """Return the strips of a tile by input, and the parked tile unless it is made again."""
         inliner = self._inliners[declared.name]
-        # An input that broadcasts along a leading axis has its strips cut once.
-        index = broadcast(index, inliner.array.numblocks[: len(index)])
         if (declared.name, index) not in self._strips_cut:
-            own, parked = self._tile(declared, index, self._token), None
-            if not inliner.waits_for(_chunk(declared, index)):
-                own = self._after_start(own)
-            if not (self.evicts or inliner.is_parked(_chunk(declared, index))):
-                parked = self.add(self.key(f"{declared.name}_tile", *index), self.parking.park, own)
-                own = Step(fetch, parked)
-            key, box = self.key(f"{declared.name}_strips", *index), self.layout.box(index)
-            strips = self.add(key, Strips.of, box, self._operation.halo, own)
-            self._strips_cut[declared.name, index] = strips, parked
-        return self._strips_cut[declared.name, index]
+            # An input that broadcasts along a leading axis has its strips cut once.
+            index = broadcast(index, inliner.array.numblocks[: len(index)])
+        if (declared.name, index) in self._strips_cut:
+            return self._strips_cut[declared.name, index]
+
+        own, parked = self._tile(declared, index, self._token), None
+        if not inliner.waits_for(_chunk(declared, index)):
+            own = self._after_start(own)
+        if not self._is_made_again(declared, index):
+            parked = self.add(self.key(f"{declared.name}_tile", *index), self.parking.park, own)
+            own = Step(fetch, parked)
+        others = [] if parked else self._of_the_same_sweep(declared, index)
+        names = tuple(one.name for one in (declared, *others))
+        tiles = InputsStep(
+            _by_name, names, own, *(self._tile(one, index, self._token) for one in others)
+        )
+        key, box = self.key(f"{declared.name}_strips", *index), self.layout.box(index)
+        strips = self.add(key, _strips_of, box, self._operation.halo, tiles)
+        self._strips_cut.update({(name, index): (strips, parked) for name in names})
+        return strips, parked
+
+    def _is_made_again(self, declared: Input, index: Index) -> bool:
+        return self.evicts or self._inliners[declared.name].is_parked(_chunk(declared, index))
+
+    def _of_the_same_sweep(self, declared: Input, index: Index) -> list[Input]:
+        """Return the other inputs with a halo whose tiles come from the same waiting results.
+
+        One task cuts the strips of all, as of a surface and its sea, and so unpacks those once.
+        """
+        own = self._inliners[declared.name]
+        origin, others = own.waits_for(_chunk(declared, index)), []
+        for one in self._operation.inputs if origin else ():
+            inliner = self._inliners.get(one.name)
+            if inliner is None or inliner is own or one.beyond is None:
+                continue
+            is_alike = inliner.array.numblocks == own.array.numblocks
+            if (
+                is_alike
+                and inliner.waits_for(_chunk(one, index)) == origin
+                and self._is_made_again(one, index)
+            ):
+                others.append(one)
+        return others
 
 
-def _by_name(operation: Operation, *tiles: object) -> dict[str, object]:
-    return {declared.name: tile for declared, tile in zip(operation.inputs, tiles, strict=True)}
+def _by_name(names: Sequence[str], *tiles: object) -> dict[str, object]:
+    return dict(zip(names, tiles, strict=True))
+
+
+def _strips_of(box: Box, halo: int, tiles: Mapping[str, Array]) -> dict[str, Strips]:
+    return {name: Strips.of(box, halo, tile) for name, tile in tiles.items()}
+
+
+def _with_halo(
+    declared: Input,
+    box: Box,
+    halo: int,
+    tile: Array,
+    turns: Sequence[int],
+    *neighbours: Mapping[str, Strips],
+) -> Array:
+    assert declared.beyond is not None
+    strips = (one[declared.name] for one in neighbours)
+    return surround(box, halo, declared.beyond, tile, turns, *strips)
 
 
 def _chunk(declared: Input, index: Index) -> Index:
@@ -165,9 +232,10 @@ def _after(waited_for: object, value: object) -> object:
     return value
 
 
-#: Adds an operation's tasks to a builder, and returns the step of each tile of each output.
-#: A cluster's scheduler calls it, so it must pickle.
-Steps: TypeAlias = Callable[[Builder], Iterable[Mapping[Index, Step]]]
+#: Adds an operation's tasks to a builder. A cluster's scheduler calls it, so it must pickle.
+AddTasks: TypeAlias = Callable[[Builder], Results]
+#: Makes an output's tile from the result of the last step.
+TileOf: TypeAlias = Callable[[Output, Box, object], Array]
 
 
 def tiles_of(operation: Operation, inputs: Mapping[str, Source]) -> Chunks:
@@ -209,24 +277,29 @@ def _as_it_is_now(given: Source, boxes: Iterable[Box]) -> Source:
 
 
 def lazy_outputs(
-    order: GraphSpec, outputs: Mapping[str, Output], steps: Steps, chunks: Chunks | None = None
-) -> list[da.Array]:
-    """Return an array for each output, in the operation's own tiles or in these ``chunks``."""
-    operation, chunks = order.operation, chunks or order.chunks
-    named = {f"{label}-{tokenize(order.token, label)}": one for label, one in outputs.items()}
-    ancestry = Ancestry(arrays_among(order.inputs).values())
-    blueprint = Blueprint(ancestry.blueprints(), partial(_build, order, named, steps))
-    has_seams = any(len(sizes) > 1 for sizes in order.chunks[-2:])
+    spec: GraphSpec,
+    outputs: Mapping[str, Output],
+    add_tasks: AddTasks,
+    tile_of: TileOf,
+    chunks: Chunks | None = None,
+) -> Callable[[str], da.Array]:
+    """Return what gives each output by name, in the operation's tiles or in these ``chunks``."""
+    operation, tiles = spec.operation, chunks or spec.chunks
+    ancestry = Ancestry(arrays_among(spec.inputs).values())
+    blueprint = Blueprint(ancestry.blueprints(), partial(_build, spec, add_tasks))
+    has_seams = any(len(sizes) > 1 for sizes in spec.chunks[-2:])
     waits = not isinstance(operation, Local) or (operation.halo > 0 and has_seams)
     annotations = ancestry.annotations()
-    own = OperationLayer(blueprint, order.cost, waits, annotations)
-    arrays = []
-    for name, output in named.items():
-        tiles = TileLayer(blueprint, name, annotations)
-        graph = ancestry.under({f"{operation.label}-tasks-{order.token}": own, name: tiles})
-        sizes = _chunks_of(output, chunks)
-        arrays.append(da.Array(graph, name, sizes, meta=np.empty((0,) * len(sizes), output.dtype)))
-    return arrays
+    own = OperationLayer(blueprint, spec.cost, waits, annotations)
+
+    def array(label: str) -> da.Array:
+        name, output = f"{label}-{tokenize(spec.token, label)}", outputs[label]
+        last = TileLayer(blueprint, partial(_tile_tasks, name, output, tile_of), annotations)
+        graph = ancestry.under({f"{operation.label}-tasks-{spec.token}": own, name: last})
+        sizes = _chunks_of(output, tiles)
+        return da.Array(graph, name, sizes, meta=np.empty((0,) * len(sizes), output.dtype))
+
+    return array
 
 
 def _chunks_of(output: Output, tiles: Chunks) -> Chunks:
@@ -235,12 +308,19 @@ def _chunks_of(output: Output, tiles: Chunks) -> Chunks:
     return (*tiles[:-2], *coarse, *channels)
 
 
-def _build(order: GraphSpec, outputs: Mapping[str, Output], steps: Steps) -> Built:
-    builder, as_chunk = Builder(order), (*[None] * (len(order.chunks) - 2), ...)
-    tiles: dict[str, Tasks] = {name: {} for name in outputs}
-    for (name, output), own in zip(outputs.items(), steps(builder), strict=True):
-        for index, step in own.items():
-            place = (*index, 0) if output.channels else index
-            key: Key = (name, *place)
-            tiles[name][key] = Step(operator.getitem, step, as_chunk).as_task(key)
-    return Built(builder.waiting, builder.others, tiles)
+def _build(spec: GraphSpec, add_tasks: AddTasks) -> Built:
+    builder = Builder(spec)
+    results = add_tasks(builder)
+    return Built(builder.waiting, builder.others, results)
+
+
+def _tile_tasks(name: str, output: Output, tile_of: TileOf, results: Results) -> Tasks:
+    tasks: Tasks = {}
+    make = partial(tile_of, output)
+    # A chunk has an axis of length 1 for each leading dimension, which a tile lacks.
+    as_chunk = (*[None] * (len(next(iter(results))) - 2), ...)
+    for index, (box, result) in results.items():
+        place = (*index, 0) if output.channels else index
+        key: Key = (name, *place)
+        tasks[key] = Step(operator.getitem, Step(make, box, result), as_chunk).as_task(key)
+    return tasks

@@ -12,7 +12,7 @@ same moment, tile by tile.
 
 import operator
 import sys
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -56,7 +56,11 @@ class Member(NamedTuple):
 
 
 def deferred(members: Sequence[Member]) -> list[da.Array]:
-    """Return arrays with the same values, whose tiles are deferred together."""
+    """Return arrays with the same values, whose tiles are deferred together.
+
+    Three layers lie on each one's earlier operations: `_Together`, which all share; a `StandIn`, by
+    which xdrain's later calls find the array itself; and `_Load`, which users' expressions read.
+    """
     members = [Member(underlying(array), axes) for array, axes in members]
     token = tokenize([(array.name, axes) for array, axes in members])
     names = [
@@ -112,33 +116,32 @@ class _Together(LateLayer):
         self._members = members
 
     def _tasks_for(self, wanted: Mapping[str, Collection[Index]], together: bool) -> Tasks:
+        """Return a task for each wanted tile of each member, which gives its `DeferredTile`."""
         tasks: Tasks = {}
         inliners = {name: Inliner(self._members[name].array, tasks) for name in wanted}
-
-        def gates_of(name: str, index: Index) -> list[Key]:
-            own = inliners[name].waits_for(index)
-            place = dict(zip(self._members[name].axes, index, strict=True))
-            needed = set(own)
-            for other in wanted if together else ():
-                there = tuple(place.get(axis, 0) for axis in self._members[other].axes)
-                if there in wanted[other]:
-                    needed.update(inliners[other].waits_for(there))
-            if needed == set(own):
-                return own
-            # Through a signal, so that a worker need not fetch the others' parked tiles.
-            keys = sorted(needed, key=str)
-            signal = (_SIGNAL, int(tokenize(keys)[:15], 16))  # Equal only if it waits for the same.
-            tasks[signal] = Task(signal, _signal, *map(TaskRef, keys))
-            return [signal]
-
         for name, indices in wanted.items():
             for index in indices:
-                gates = gates_of(name, index)
+                gates = inliners[name].waits_for(index)
+                if together:
+                    others = self._at_same_place(name, index, wanted)
+                    more = {key for other, at in others for key in inliners[other].waits_for(at)}
+                    if not more.issubset(gates):
+                        gates = [_add_signal(tasks, more.union(gates))]
                 tile = inliners[name].by_recipe(index, name, gates)
                 key: Key = (name, *index)
                 defer = partial(DeferredTile, cast(Recipe, tile.function))
                 tasks[key] = Task(key, defer, *tile.args, *map(TaskRef, gates))
         return tasks
+
+    def _at_same_place(
+        self, name: str, index: Index, wanted: Mapping[str, Collection[Index]]
+    ) -> Iterator[tuple[str, Index]]:
+        """Yield each member's wanted tile that lies where this one does."""
+        place = dict(zip(self._members[name].axes, index, strict=True))
+        for other, indices in wanted.items():
+            there = tuple(place.get(axis, 0) for axis in self._members[other].axes)
+            if there in indices:
+                yield other, there
 
     def _indices(self) -> dict[str, dict[Index, None]]:
         return {
@@ -171,8 +174,16 @@ class _Together(LateLayer):
         return {(name, *index) for name, indices in self._indices().items() for index in indices}
 
 
-def _signal(*results: object) -> None:
-    """Stand for these results, in a task that only has to wait for them."""
+def _add_signal(tasks: Tasks, keys: Collection[Key]) -> Key:
+    """Add a task that only waits for these results, so that no worker need fetch them to wait."""
+    ordered = sorted(keys, key=str)
+    signal = (_SIGNAL, int(tokenize(ordered)[:15], 16))  # Equal only if it waits for the same.
+    tasks[signal] = Task(signal, _nothing, *map(TaskRef, ordered))
+    return signal
+
+
+def _nothing(*results: object) -> None:
+    return None
 
 
 def delayed_until(array: da.Array, other: da.Array) -> da.Array:

@@ -27,12 +27,13 @@ from xdrain._algorithms.tiles.contract import (
 )
 from xdrain._graph.ancestry import Ancestry
 from xdrain._graph.arrays import overlapping, parked
+from xdrain._graph.blueprints import Results
 from xdrain._graph.builder import Builder, GraphSpec, lazy_outputs, spec_for, tiles_of
 from xdrain._graph.halos import surround
 from xdrain._graph.layout import Cells, Index, Layout, PerSlice, PerTile, Source, boxed, broadcast
 from xdrain._graph.running import compute
 from xdrain._graph.scratch import Cache, fetch
-from xdrain._graph.steps import Step
+from xdrain._graph.steps import SharedStep, Step
 from xdrain._graph.tree import AnySweep, SweepTree, Tiles, reduce_up, sweep_tile, with_tiles
 
 
@@ -63,17 +64,18 @@ class Engine:
         ((label, output),) = _outputs(operation, inputs).items()
         step = partial(_apply, operation, output)
         if not _is_lazy(inputs):
-            return _joined([step(*tile) for tile in _slices(operation, inputs)], operation, inputs)
+            slices = [step(*tile) for tile in _slices(operation, inputs)]
+            return _joined(slices, _shape_of(operation, inputs))
         if declared := self._overlappable(operation, inputs):
             cells: da.Array = inputs[declared.name]
             others = {k: v for k, v in inputs.items() if v is None or isinstance(v, PerTile)}
             name = f"{label}-{tokenize(operation, inputs)}"
             result = overlapping(name, step, declared, cells, others, operation.halo, output.dtype)
             return parked(result, self.cache)
-        order = self._order(operation, inputs)
-        return lazy_outputs(order, {label: output}, partial(_local_steps, step))[0]
+        spec, tile_of = self._spec(operation, inputs), partial(_pick, operation.label)
+        return lazy_outputs(spec, {label: output}, partial(_local_tasks, operation), tile_of)(label)
 
-    def _order(
+    def _spec(
         self, operation: Operation, inputs: Mapping[str, Source], boxes: list[Box] | None = None
     ) -> GraphSpec:
         if boxes is None:
@@ -117,12 +119,14 @@ class Engine:
         if not _is_lazy(inputs):
             slices = _slices(reduction, inputs)
             summaries = [boxed(reduction.summarise(box, **tiles), 2) for box, tiles in slices]
-            return PerSlice(_joined(summaries, reduction, inputs))
+            return PerSlice(_joined(summaries, _shape_of(reduction, inputs)))
         levels = Layout(tiles_of(reduction, inputs), self.wraps).boxes(where)
-        order = self._order(reduction, inputs, levels[0])
-        steps = partial(_reduction_steps, reduction, frozenset().union(*levels))
-        chunks = (*order.chunks[:-2], (1,), (1,))
-        return PerSlice(lazy_outputs(order, {reduction.label: Output(object)}, steps, chunks)[0])
+        spec = self._spec(reduction, inputs, levels[0])
+        add_tasks = partial(_reduction_tasks, reduction, frozenset().union(*levels))
+        outputs, chunks = {reduction.label: Output(object)}, (*spec.chunks[:-2], (1,), (1,))
+        return PerSlice(
+            lazy_outputs(spec, outputs, add_tasks, _as_one_cell, chunks)(reduction.label)
+        )
 
     def then(
         self, label: str, function: Callable[..., Summary], *summaries: PerSlice[Any]
@@ -154,47 +158,60 @@ class Engine:
     def sweep(self, sweep: AnySweep, /, **given: Source) -> Cells:
         """Return a sweep's first output."""
         first = next(iter(_outputs(sweep, _checked(sweep, given))))
-        return self.sweep_outputs(sweep, [first], **given)[0]
+        return self.sweep_outputs(sweep, **given)(first)
 
-    def sweep_outputs(
-        self, sweep: AnySweep, names: Sequence[str], /, **given: Source
-    ) -> list[Cells]:
-        """Summarise each tile, merge up a tree, push the answers down, and finish each tile."""
+    def sweep_outputs(self, sweep: AnySweep, /, **given: Source) -> Callable[[str], Cells]:
+        """Summarise each tile, merge up a tree, push the answers down, and finish each tile.
+
+        Return what gives each output by its name. One that is not asked for costs nothing.
+        """
         inputs = _checked(sweep, given)
-        outputs = {name: _outputs(sweep, inputs)[name] for name in names}
-        if not _is_lazy(inputs):
-            slices = []
-            for box, tiles in _slices(sweep, inputs):
-                result = sweep_tile(sweep, box, None, tiles)
-                slices.append([_pick(sweep.label, one, box, result) for one in outputs.values()])
-            return [_joined(parts, sweep, inputs) for parts in zip(*slices, strict=True)]
-        steps = partial(_sweep_steps, sweep, list(outputs.values()))
-        return lazy_outputs(self._order(sweep, inputs), outputs, steps)
+        outputs, tile_of = _outputs(sweep, inputs), partial(_pick, sweep.label)
+        if _is_lazy(inputs):
+            add_tasks = partial(_sweep_tasks, sweep, len(outputs) > 1)
+            return lazy_outputs(self._spec(sweep, inputs), outputs, add_tasks, tile_of)
+        results = [
+            (box, sweep_tile(sweep, box, None, tiles)) for box, tiles in _slices(sweep, inputs)
+        ]
+        shape = _shape_of(sweep, inputs)
+        return lambda name: _joined([tile_of(outputs[name], *one) for one in results], shape)
 
 
-def _local_steps(step: Callable[[Box, Tiles], Array], graph: Builder) -> list[dict[Index, Step]]:
-    indices = np.ndindex(graph.layout.numblocks)
-    return [{i: Step(step, graph.layout.box(i), graph.read(i, "apply")) for i in indices}]
+def _local_tasks(operation: Local, graph: Builder) -> Results:
+    results, apply = {}, operation.apply  # One bound method serves all the tasks.
+    for index in np.ndindex(graph.layout.numblocks):
+        box = graph.layout.box(index)
+        results[index] = box, Step(with_tiles, apply, box, graph.read(index, "apply"))
+    return results
 
 
-def _reduction_steps(
-    reduction: Reduction[Summary], wanted: Collection[Box], graph: Builder
-) -> list[dict[Index, Step]]:
-    roots, depth = graph.layout.roots(), graph.layout.depth
-    return [{i: Step(boxed, reduce_up(graph, reduction, wanted, i, depth), 2) for i in roots}]
+def _reduction_tasks(reduction: Reduction[Any], wanted: Collection[Box], graph: Builder) -> Results:
+    layout = graph.layout
+    return {
+        root: (
+            layout.box(root, layout.depth),
+            reduce_up(graph, reduction, wanted, root, layout.depth),
+        )
+        for root in layout.roots()
+    }
 
 
-def _sweep_steps(
-    sweep: AnySweep, outputs: Sequence[Output], graph: Builder
-) -> Iterator[dict[Index, Step]]:
-    results = dict(SweepTree(graph, sweep).results())
-    for output in outputs:
-        pick = partial(_pick, sweep.label, output)
-        yield {i: Step(pick, graph.layout.box(i), result) for i, result in results.items()}
+def _as_one_cell(output: Output, box: Box, summary: object) -> Array:
+    return boxed(summary, 2)
+
+
+def _sweep_tasks(sweep: AnySweep, has_several_outputs: bool, graph: Builder) -> Results:
+    results = {}
+    for index, result in SweepTree(graph, sweep).results():
+        last = SharedStep(fetch, result) if has_several_outputs else result
+        results[index] = graph.layout.box(index), last
+    return results
 
 
 @dataclass(frozen=True)
 class _Cellwise(Local):
+    """The operation of `Engine.map`: a function of tiles, which need no halo."""
+
     function: Callable[..., Array]
     count: int
     label: str = ""
@@ -296,7 +313,7 @@ def _slices(operation: Operation, inputs: Mapping[str, Source]) -> Iterator[tupl
         yield box, {declared.name: tile(declared, index) for declared in operation.inputs}
 
 
-def _joined(slices: Sequence[Array], operation: Operation, inputs: Mapping[str, Source]) -> Array:
-    """Undo `_slices`. A single slice is not copied."""
+def _joined(slices: Sequence[Array], shape: Index) -> Array:
+    """Undo `_slices`, for inputs of this shape. A single slice is not copied."""
     cells = slices[0] if len(slices) == 1 else np.stack(slices)
-    return cells.reshape(*_shape_of(operation, inputs)[:-2], *slices[0].shape)
+    return cells.reshape(*shape[:-2], *slices[0].shape)

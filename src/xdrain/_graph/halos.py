@@ -10,6 +10,8 @@ from xdrain._algorithms.tiles.box import Array, Box
 
 
 class Strips(NamedTuple):
+    """The cells along a tile's four sides, as deep as its neighbours' halos."""
+
     box: Box
     north: Array
     south: Array

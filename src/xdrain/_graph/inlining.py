@@ -74,7 +74,7 @@ class Inliner:
         self._waiting_names = ancestry.waiting_names()
         self._owners: dict[Key, list[Key]] = {}
         self._shared: set[Key] = set()
-        self._recipes: dict[Key, Recipe] = {}
+        self._recipes: dict[Index, Recipe] = {}
         for index in np.ndindex(array.numblocks):
             self._claim((array.name, *index))
 
@@ -117,8 +117,11 @@ class Inliner:
 
     def _recipe(self, index: Index) -> Recipe:
         """Return a tile's own tasks in running order. An axis of one chunk broadcasts."""
-        tile: Key = (self.array.name, *broadcast(index, self.array.numblocks))
-        if tile not in self._recipes:
+        if index in self._recipes:
+            return self._recipes[index]
+        own = broadcast(index, self.array.numblocks)
+        tile: Key = (self.array.name, *own)
+        if own not in self._recipes:
             steps, inputs, seen = [], [], set()
             stack: list[tuple[Key, bool]] = [(tile, False)]
             while stack:
@@ -132,8 +135,8 @@ class Inliner:
                     else:
                         stack.append((key, True))
                         stack.extend((k, False) for k in _ordered(self._nodes[key].dependencies))
-            self._recipes[tile] = Recipe(tuple(steps), tuple(inputs))
-        return self._recipes[tile]
+            self._recipes[own] = Recipe(tuple(steps), tuple(inputs))
+        return self._recipes[own]
 
     def waits_for(self, index: Index) -> list[Key]:
         """Return results of earlier sweeps that this tile needs: all its own, or else any one."""

@@ -90,6 +90,7 @@ def _to_planes(raw: Array, planes: Array, number: tuple[int, ...]) -> None:
 
 @kernel
 def _from_planes(planes: Array, raw: Array, number: tuple[int, ...]) -> None:
+    """Undo `_to_planes`."""
     for i in range(planes.shape[1]):
         for byte in range(len(number)):
             raw[len(number) * i + byte] = planes[byte, i]

@@ -55,6 +55,8 @@ def generate(
 
 @dataclass(frozen=True)
 class Stream:
+    """A source that gives its ``parts`` in order, and ``nbytes`` in all."""
+
     parts: Callable[[], Generator[Array, None, None]]
     nbytes: int
 
@@ -138,6 +140,8 @@ def from_windows(
 
 
 class _FromWindow:
+    """Join the chunks that a window overlaps, and pick one tile from it."""
+
     def __init__(
         self, pick: Pick, box: Box, window: Box, parts: list[Box], dtype: DTypeLike
     ) -> None:

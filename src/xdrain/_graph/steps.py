@@ -4,6 +4,7 @@ dask's own nested tasks each keep a set of all that they need, which is most of 
 """
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from dask.task_spec import Task, TaskRef
@@ -20,7 +21,7 @@ class Step:
         self.function, self.args = function, args
 
     def __reduce__(self) -> tuple[type["Step"], tuple[object, ...]]:
-        return Step, (self.function, *self.args)
+        return type(self), (self.function, *self.args)
 
     def as_task(self, key: Key) -> Task:
         if not any(isinstance(arg, Step) for arg in self.args):
@@ -46,6 +47,37 @@ class Step:
             return results[arg.key] if isinstance(arg, TaskRef) else arg
 
         return self.function(*map(value_of, self.args))
+
+
+#: The values of the `SharedStep`s that the innermost `InputsStep` has needed so far, by their ids.
+_SHARED: ContextVar[dict[int, object] | None] = ContextVar("shared", default=None)
+
+
+class InputsStep(Step):
+    """A step that reads several inputs. Outputs of one sweep share the work behind them."""
+
+    __slots__ = ()
+
+    def _value(self, results: Mapping[Key, object]) -> object:
+        outer = _SHARED.set({})
+        try:
+            return super()._value(results)
+        finally:
+            _SHARED.reset(outer)
+
+
+class SharedStep(Step):
+    """A step that runs once, however many of the inputs of an `InputsStep` need it."""
+
+    __slots__ = ()
+
+    def _value(self, results: Mapping[Key, object]) -> object:
+        known = _SHARED.get()
+        if known is None:
+            return super()._value(results)
+        if id(self) not in known:
+            known[id(self)] = super()._value(results)
+        return known[id(self)]
 
 
 def listed(*values: object) -> list[object]:

@@ -89,6 +89,8 @@ class _Writes(LateLayer):
 
 
 class _EachWritten(_Writes):
+    """It has an object for each writer, which stays on the worker that made it."""
+
     @property
     def size(self) -> int:
         return sum(len(writers) for _, writers, _ in self._work)

@@ -12,14 +12,11 @@ import hashlib
 import pickle
 import uuid
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.highlevelgraph import Layer, MaterializedLayer
-from dask.task_spec import TaskRef
 from dask.tokenize import tokenize
 from xarray.backends import FileManager
 
@@ -33,22 +30,24 @@ from xdrain._compat.of_xarray import (
     path_opened_by,
 )
 from xdrain._geo.features import is_features
-from xdrain._graph.ancestry import underlying
-from xdrain._graph.provenance import held_by
+from xdrain._graph.provenance import (
+    held_by,
+    layers_of,
+    name_of_tiles,
+    note_on,
+    notes_behind,
+    write_note,
+)
 from xdrain._xarray.lineage import address_of
 from xdrain._xarray.metadata import nodata
 
-#: A fingerprint is an attribute of the array's own layer, since equal names prove nothing: a file
-#: may have been edited between two calls.
-_NOTE = "xdrain_fingerprint"
 #: Attrs that only describe, and that tools rewrite each time.
 _REMARKS = ("history", "date_created", "date_modified", "created", "comment")
 
 
 def record(array: xr.DataArray, *facts: object) -> None:
     """Note how a lazy array was made."""
-    cells = underlying(array.data)
-    vars(cells.dask.layers[cells.name]).setdefault(_NOTE, fingerprint(*facts))
+    write_note(array.data, fingerprint(*facts))
 
 
 def unidentified() -> str:
@@ -63,64 +62,63 @@ def fingerprint(*facts: object) -> str:
 
 
 def _bytes(fact: object) -> bytes:
-    if isinstance(fact, xr.Dataset):
-        return _bytes([dict(fact.data_vars), _attributes(fact)])
-    if isinstance(fact, xr.DataArray):
-        coords = {name: _variable(coord) for name, coord in fact.coords.variables.items()}
-        declared = (
-            nodata.storage_of(fact),
-            nodata.declared_by(fact),
-            fact.encoding.get("grid_mapping"),
-        )
-        return _bytes([fact.name, _variable(fact.variable), coords, declared])
-    if isinstance(fact, da.Array):
-        return _lazy_array(underlying(fact)).encode()
-    if is_features(fact):
-        return _bytes([str(fact.crs), fact.to_wkb(hex=True).to_csv()])
-    if isinstance(fact, np.ma.MaskedArray):
-        return _bytes([fact.data, np.ma.getmaskarray(fact)])
-    if isinstance(fact, np.ndarray) and fact.dtype.kind in "biufmM":
-        content = hashlib.sha256(np.ascontiguousarray(fact).view(np.uint8).data).hexdigest()
-        return _bytes([fact.dtype.str, fact.shape, content])
-    if isinstance(fact, Mapping) and all(type(value) in (str, float) for value in fact.values()):
-        return repr(sorted(map(repr, fact.items()))).encode()  # The many attrs of a CRS, quickly.
-    if isinstance(fact, Mapping):
-        return _bytes(sorted(fingerprint(key, value) for key, value in fact.items()))
-    if isinstance(fact, list | tuple):
-        return fingerprint(*fact).encode()
-    if isinstance(fact, np.ndarray | np.generic):
-        return _bytes(fact.tolist())
-    if isinstance(fact, float) and fact.is_integer():
-        return repr(int(fact)).encode()
+    """Return bytes that are the same for equal facts, in any process."""
+    if isinstance(fact, np.generic):
+        fact = fact.tolist()
+    if isinstance(fact, float) and fact.is_integer():  # A depth of 2.0 is one of 2.
+        fact = int(fact)
     if isinstance(fact, str | bytes | int | float | None):
         return repr(fact).encode()
+    if isinstance(fact, list | tuple):
+        return fingerprint(*fact).encode()
+    if isinstance(fact, da.Array):
+        return _lazy_array(fact).encode()
+    if (parts := _parts_of(fact)) is not None:
+        return _bytes(parts)
     # An iterator is spent by now. And a repr would not do for the rest, since it may be cut short.
     return (unidentified() if isinstance(fact, Iterator) else tokenize(fact)).encode()
 
 
+def _parts_of(fact: object) -> list[object] | None:
+    """Return the simpler facts that a container consists of, or None for any other object."""
+    if isinstance(fact, xr.Dataset):
+        return [dict(fact.data_vars), _attributes(fact)]
+    if isinstance(fact, xr.DataArray):
+        coords = {name: _variable(coord) for name, coord in fact.coords.variables.items()}
+        declared = nodata.storage_of(fact), nodata.declared_by(fact)
+        return [
+            fact.name,
+            _variable(fact.variable),
+            coords,
+            declared,
+            fact.encoding.get("grid_mapping"),
+        ]
+    if is_features(fact):
+        return [str(fact.crs), fact.to_wkb(hex=True).to_csv()]
+    if isinstance(fact, np.ma.MaskedArray):
+        return [fact.data, np.ma.getmaskarray(fact)]
+    if isinstance(fact, np.ndarray) and fact.dtype.kind in "biufmM":
+        content = hashlib.sha256(np.ascontiguousarray(fact).view(np.uint8).data).hexdigest()
+        return [fact.dtype.str, fact.shape, content]
+    if isinstance(fact, np.ndarray):
+        return [fact.tolist()]
+    if isinstance(fact, Mapping) and all(type(value) in (str, float) for value in fact.values()):
+        return [repr(sorted(map(repr, fact.items())))]  # The many attrs of a CRS, quickly.
+    if isinstance(fact, Mapping):
+        return [*sorted(fingerprint(key, value) for key, value in fact.items())]
+    return None
+
+
 def _lazy_array(cells: da.Array) -> str:
-    if noted := getattr(cells.dask.layers.get(cells.name), _NOTE, None):
-        return str(noted)
-    if all(map(only_reads, cells.dask.layers)):
-        # xarray's name for it has the time of the store's folder, which adding a variable changes.
-        views = list(held_by(cells.dask.layers.values(), lazy_array_kinds()))
+    if note := note_on(cells):
+        return note
+    # xarray's name for what it opened has the time of the store's folder, which any write changes.
+    layers = layers_of(cells)
+    if all(map(only_reads, layers)):
+        views = list(held_by(layers.values(), lazy_array_kinds()))
         if len(views) == 1:
             return selection_of(views[0])
-    notes = {_note_on(layer) for layer in cells.dask.layers.values()}
-    return fingerprint(cells.name, sorted(filter(None, notes)))
-
-
-def _note_on(layer: Layer) -> str | None:
-    """A persisted array keeps its name, but no longer shows the files that it came from."""
-    if type(layer) is MaterializedLayer and layer.mapping and not hasattr(layer, _NOTE):
-        first, *others = (getattr(chunk, "value", chunk) for chunk in islice(layer.values(), 2))
-        if isinstance(first, np.ndarray) and not others:
-            return fingerprint(first)
-        # Chunks that were cut from one array are named for its content.
-        is_cut = isinstance(first, np.ndarray) and first.base is getattr(others[0], "base", 0)
-        if isinstance(first, np.ndarray | TaskRef) and not (is_cut and first.base is not None):
-            setattr(layer, _NOTE, unidentified())
-    return getattr(layer, _NOTE, None)
+    return fingerprint(name_of_tiles(cells), notes_behind(cells, fingerprint))
 
 
 def _attributes(data: xr.Dataset | xr.Variable) -> dict[object, object]:

@@ -71,6 +71,8 @@ def _output(file: str, storage_options: StorageOptions) -> "_File":
 
 
 class _File:
+    """One output on a disk, with the steps that `publishing` takes it through."""
+
     def __init__(self, path: str) -> None:
         folder, name = os.path.split(path)
         self.files, self.path, self.name = fsspec.filesystem("file"), path, path

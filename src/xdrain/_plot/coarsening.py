@@ -13,7 +13,7 @@ from xdrain._algorithms.tiles.reductions import Gather
 from xdrain._xarray.metadata.products import Coarsening
 
 
-class Patch(NamedTuple):
+class PixelBlock(NamedTuple):
     """A tile's share of some pixels: sums and counts for a mean, or greatest values."""
 
     window: tuple[slice, ...]
@@ -22,7 +22,7 @@ class Patch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Coarsen(Gather[list[Patch]]):
+class Coarsen(Gather[list[PixelBlock]]):
     """Make pixels of ``factor`` cells a side, of layers that are named "0", "1" and so on.
 
     A mode would need all of a pixel's cells at once, so labels take its first cell.
@@ -35,12 +35,12 @@ class Coarsen(Gather[list[Patch]]):
     def inputs(self) -> list[Input]:
         return [Input(str(i)) for i in range(len(self.rules))]
 
-    def summarise(self, box: Box, **layers: Array) -> list[list[Patch]]:
+    def summarise(self, box: Box, **layers: Array) -> list[list[PixelBlock]]:
         tiles = (layers[declared.name] for declared in self.inputs)
         return [_patches(self.factor, self.rules, box, *tiles)]
 
 
-def _patches(factor: int, rules: Sequence[Coarsening], box: Box, *tiles: Array) -> list[Patch]:
+def _patches(factor: int, rules: Sequence[Coarsening], box: Box, *tiles: Array) -> list[PixelBlock]:
     spans = (box.top, box.bottom), (box.left, box.right)
     window = tuple(slice(low // factor, -(-high // factor)) for low, high in spans)
     starts = [np.arange(part.start, part.stop) * factor for part in window]
@@ -54,16 +54,16 @@ def _patches(factor: int, rules: Sequence[Coarsening], box: Box, *tiles: Array) 
         if rule == "mean":
             valid = tile == tile
             sums = reduced(np.add, np.where(valid, tile, 0), np.float64)
-            patches.append(Patch(window, sums, reduced(np.add, valid, np.int64)))
+            patches.append(PixelBlock(window, sums, reduced(np.add, valid, np.int64)))
         elif rule == "max":
-            patches.append(Patch(window, reduced(np.fmax, tile)))
+            patches.append(PixelBlock(window, reduced(np.fmax, tile)))
         else:
             own = (starts[0] >= box.top)[:, None] & (starts[1] >= box.left)
-            patches.append(Patch(window, np.where(own, tile[np.ix_(rows, cols)], np.nan)))
+            patches.append(PixelBlock(window, np.where(own, tile[np.ix_(rows, cols)], np.nan)))
     return patches
 
 
-def assemble(shape: Sequence[int], factor: int, patches: Sequence[Patch]) -> Array:
+def assemble(shape: Sequence[int], factor: int, patches: Sequence[PixelBlock]) -> Array:
     size = [-(-length // factor) for length in shape]
     if patches[0].counts is None:
         image = np.full(size, np.nan)

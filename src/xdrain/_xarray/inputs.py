@@ -28,6 +28,8 @@ SAMPLED = ("values", "weights")
 
 
 class Operand(NamedTuple):
+    """One of a call's rasters, with its place."""
+
     array: xr.DataArray
     grid: Grid
 

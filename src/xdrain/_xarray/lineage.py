@@ -10,7 +10,7 @@ from xarray.backends import FileManager
 
 from xdrain._compat.of_xarray import backing_array, is_in_memory, lazy_array_kinds, path_opened_by
 from xdrain._compat.of_zarr import keys_of, unwrapped
-from xdrain._graph.provenance import held_by
+from xdrain._graph.provenance import held_by, layers_of
 from xdrain._xarray.metadata import tags
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class Reader:
 
 @dataclass(frozen=True)
 class Lineage:
+    """The files, stores and readers behind some arrays."""
+
     readers: list[Reader]
     #: xarray's lazy arrays, each a selection from a file and the way to decode it.
     views: list[object]
@@ -46,11 +48,11 @@ class Lineage:
 
     @classmethod
     def of(cls, arrays: Iterable[xr.DataArray], in_graphs: bool = True) -> "Lineage":
-        files, roots = set[str](), []
+        files, roots = set[str](), list[object]()
         for array in arrays:
             files.update(_files_noted_in(array.encoding))
             if array.chunks is not None and in_graphs:
-                roots.extend(array.data.dask.layers.values())
+                roots.extend(layers_of(array.data).values())
             elif array.chunks is None and not is_in_memory(array.variable):
                 roots.append(backing_array(array.variable))
         if not roots:

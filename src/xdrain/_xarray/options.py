@@ -32,6 +32,8 @@ class Keywords(Reading, total=False):
 
 @dataclass(frozen=True)
 class Settings:
+    """The `Options` in force, checked and complete."""
+
     engine: Literal["auto", "tiled", "in_memory"] = "auto"
     tile_size: tuple[int, int] | None = None
     cache: Literal["auto", "retain", "disk", "evict"] = "auto"

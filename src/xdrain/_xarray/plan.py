@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from xdrain._algorithms.tiles.box import MAX_TILE_CELLS, Array, Box, CellSizes
 from xdrain._geo.grid import Grid
-from xdrain._graph.ancestry import underlying
+from xdrain._graph.ancestry import rechunked
 from xdrain._graph.costs import FEW_BYTES, free_memory
 from xdrain._graph.engine import Engine
 from xdrain._graph.layout import Cells, Chunks, Layout, PerTile, choose_tiles, split
@@ -100,7 +100,7 @@ class Plan:
         return self._on(replace(self.inputs, operands=operands), self.settings, self.name, files)
 
     def with_z_factor(self, z_factor: float | None) -> "Plan":
-        """Return the plan that judges in this unit whether a height is too low to be one."""
+        """Return the plan whose heights have so many metres in a unit, if that is given."""
         if z_factor is not None:
             check_number("z_factor", z_factor, above=0)
         return replace(self, inputs=replace(self.inputs, z_factor=z_factor))
@@ -148,7 +148,7 @@ class Plan:
             if variable.chunks is None:
                 cells = variable.chunk(chunks).data
             else:
-                cells = underlying(variable.data).rechunk(tuple(chunks.values()), method="tasks")
+                cells = rechunked(variable.data, tuple(chunks.values()))
         dims = (*self.leading, *grid.dims, channels)
         order = [variable.dims.index(dim) for dim in dims if dim in variable.dims]
         cells = cells.transpose(order) if order != sorted(order) else cells

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -13,22 +12,28 @@ from numpy.typing import DTypeLike
 from xdrain._algorithms.geometry.area_weights import TOTALS, Overlay, totals
 from xdrain._algorithms.tiles import compass
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.contract import Local, Sweep
+from xdrain._algorithms.tiles.contract import Local, Reduction, Summary
 from xdrain._algorithms.tiles.decoding import Heights, Storage
-from xdrain._algorithms.tiles.markers import Ends, ScreenedStencil, ScreenedSweep, Screening
-from xdrain._algorithms.tiles.reductions import Extremes, Range, Together
+from xdrain._algorithms.tiles.markers import (
+    Ends,
+    ScreenedStencil,
+    Screening,
+    Suspect,
+)
+from xdrain._algorithms.tiles.reductions import Together
 from xdrain._geo.sampling import Sampler
 from xdrain._graph.layout import Cells, PerSlice, split
 from xdrain._graph.sources import Pick, from_windows
 from xdrain._xarray import variables
 from xdrain._xarray.inputs import SAMPLED, Operand
 from xdrain._xarray.metadata import nodata, products, tags, units
-from xdrain._xarray.options import check_number
 from xdrain._xarray.plan import Plan
 
 #: The most cells of the other grid that are read for one of our tiles.
 _LARGEST_WINDOW = 1 << 28
 _SIDE = 2048
+#: Higher land beside a sea lies on the line that a DEM was clipped along.
+_HIGHEST_SHORE_METRES = 50
 
 
 def stored(plan: Plan, role: str = "main") -> Cells:
@@ -54,7 +59,7 @@ def _passed(screen: Screening, box: Box, cells: Array, ends: Ends) -> Array:
 
 
 def unscreened(plan: Plan, role: str) -> Cells:
-    """As `values`, for a call that screens them by `extremes`, or in a `ScreenedSweep`."""
+    """As `values`, for a call that screens them by `screened`, or in a `ScreenedSweep`."""
     if role in plan.inputs.samplers:
         return sampled(plan, role)
     cells, array = stored(plan, role), plan.inputs[role].array
@@ -67,16 +72,18 @@ def screening(array: xr.DataArray, role: str) -> Screening:
     return Screening(nodata.suspects_in_values(array), what)
 
 
-def extremes(plan: Plan, role: str) -> PerSlice[Range]:
-    """Return the range of values or weights, and screen them in the same reading."""
-    screen, cells = screening(plan.inputs[role].array, role), unscreened(plan, role)
+def screened(
+    plan: Plan, role: str, cells: Cells, reduction: Reduction[Summary]
+) -> PerSlice[Summary]:
+    """Reduce the `unscreened` cells of values or weights, and screen them in the same reading."""
+    screen = screening(plan.inputs[role].array, role)
     if not screen.suspects:
-        return plan.engine.reduce(Extremes(), values=cells)
-    both = plan.engine.reduce(Together((screen, Extremes())), values=cells)
+        return plan.engine.reduce(reduction, values=cells)
+    both = plan.engine.reduce(Together((screen, reduction)), values=cells)
     return plan.engine.then("screened", partial(_if_passed, screen), both)
 
 
-def _if_passed(screen: Screening, both: tuple[Ends, Range]) -> Range:
+def _if_passed(screen: Screening, both: tuple[Ends, Summary]) -> Summary:
     screen.judge(both[0])
     return both[1]
 
@@ -103,24 +110,19 @@ def any_heights(plan: Plan) -> Cells | None:
     return heights(plan, "elevation") if "elevation" in plan.inputs else None
 
 
-def screened_sweep(plan: Plan, sweep: Sweep[Any, Any, Any, Any]) -> ScreenedSweep:
-    """Make a sweep of the main input's heights refuse undeclared markers among them."""
-    storage = nodata.storage_of(plan.main)
-    suspects = nodata.suspects_in(*plan.inputs["main"], plan.inputs.z_factor)
-    declared = () if storage.packed else storage.markers  # Packed heights come decoded.
-    return ScreenedSweep(sweep, Screening(suspects, declared=declared), "stored")
+def suspects(plan: Plan) -> tuple[Suspect, ...]:
+    """Return the usual markers of nodata that the main input's heights may hold, undeclared."""
+    return nodata.suspects_in(*plan.inputs["main"], plan.inputs.z_factor)
 
 
 def screened_stencil(plan: Plan, stencil: Local) -> ScreenedStencil:
-    """As `screened_sweep`, for a measure of the cells around each."""
-    return ScreenedStencil(stencil, nodata.suspects_in(*plan.inputs["main"], plan.inputs.z_factor))
+    """Make a stencil on the main input's heights refuse undeclared markers among them."""
+    return ScreenedStencil(stencil, suspects(plan))
 
 
-def z_factor(plan: Plan, given: float | None, role: str = "main") -> float:
-    """Return the metres in one unit of an input's heights."""
-    if given is not None:
-        check_number("z_factor", given, above=0)
-    factor = given or units.height_unit(*plan.inputs[role])
+def z_factor(plan: Plan, role: str = "main") -> float:
+    """Return the metres in one unit of an input's heights: as the call was told, or as they say."""
+    factor = plan.inputs.z_factor or units.height_unit(*plan.inputs[role])
     if factor is None:
         raise ValueError(
             f"the heights' unit {units.units_of(plan.inputs[role].array)!r} is unknown. "
@@ -129,15 +131,22 @@ def z_factor(plan: Plan, given: float | None, role: str = "main") -> float:
     return float(factor)
 
 
+def in_height_unit(plan: Plan, metres: float) -> float:
+    """Return a height in the unit of the call's heights. An unknown unit counts as metres."""
+    heights = plan.inputs["elevation" if "elevation" in plan.inputs else "main"]
+    return metres / (plan.inputs.z_factor or units.height_unit(*heights) or 1.0)
+
+
+def highest_shore(plan: Plan) -> float:
+    """Return how high land may be above the sea that it meets, and still be its shore."""
+    return in_height_unit(plan, _HIGHEST_SHORE_METRES)
+
+
 def mask(plan: Plan, role: str) -> Cells:
     array = plan.inputs[role].array
     if tags.is_accumulation(array):
         raise ValueError(f"{role} must be a mask, not an accumulation: call streams() on it first")
     return plan.engine.map(role, nodata.storage_of(array).mask, stored(plan, role), dtype=bool)
-
-
-def sinks(plan: Plan) -> Cells | None:
-    return mask(plan, "sinks") if "sinks" in plan.inputs else None
 
 
 def labels(plan: Plan, role: str = "main") -> Cells:

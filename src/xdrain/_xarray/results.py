@@ -6,7 +6,7 @@ import xarray as xr
 
 from xdrain._geo.axes import spatial_dims
 from xdrain._geo.grid import Raster
-from xdrain._graph.ancestry import underlying
+from xdrain._graph.ancestry import is_deferred, rechunked
 from xdrain._graph.deferring import Member, deferred
 from xdrain._graph.layout import Cells
 from xdrain._xarray import ground, read, variables
@@ -133,11 +133,10 @@ def deliver_dataset(
     for name, variable in dataset.variables.items():
         if variable.chunks is None:
             continue
-        cells = underlying(variable.data)
-        if name in related or cells is not variable.data:
+        if name in related or is_deferred(variable.data):
             together.append(variable)
         axes = {i: chunks[dim] for i, dim in enumerate(variable.dims) if dim in chunks}
-        variable.data = cells.rechunk(axes, method="tasks")
+        variable.data = rechunked(variable.data, axes)
     _defer(together)
     return dataset
 

@@ -11,12 +11,10 @@ import xarray as xr
 from dask.system import CPU_COUNT
 
 import xdrain
-from xdrain._calls.shared.holding import held
+from xdrain._calls.shared.holding import held_for_writing
 from xdrain._extras import require
 from xdrain._io.credentials import shown
-from xdrain._io.fingerprint import record
 from xdrain._io.guards import refuse_inputs, resolved
-from xdrain._xarray.lineage import Lineage
 from xdrain.cli.source import SOURCE_OPTIONS, DemOptions
 
 if TYPE_CHECKING:
@@ -96,6 +94,8 @@ def choices_option(name: str, choices: Iterable[str], help: str) -> Callable[[Fu
 
 @dataclass(frozen=True)
 class Command(DemOptions):
+    """The options that every command takes."""
+
     out: str
     plot: str | None
     tile_size: int | None
@@ -131,16 +131,7 @@ class Command(DemOptions):
 
     def held(self, net: xr.Dataset) -> xr.Dataset:
         """Route now, and keep the tiles, so that no table or output need route again."""
-        arrays = list(net.values())
-        kept = held(arrays, {}, self.progress("routing"))
-        if any(new is not old for new, old in zip(kept, arrays, strict=True)):
-            from xdrain._io.stores.input_versions import state_of_inputs
-
-            inputs = state_of_inputs(Lineage.of_dataset(net))
-            for new, old in zip(kept, arrays, strict=True):
-                if new is not old:  # So that a resumed write knows its job.
-                    record(new, old, inputs)
-        return net.assign({array.name: array.variable for array in kept})
+        return held_for_writing(net, self.progress("routing"))
 
     def report(self, names: Iterable[Hashable], path: str | None) -> None:
         if path and not self.quiet:

@@ -24,11 +24,10 @@ from xdrain.cli.command import (
     COMMAND_OPTIONS,
     Command,
     choices_option,
-    require_all,
     taken_from,
     with_options,
 )
-from xdrain.cli.outlets import OUTLET_OPTIONS, OutletOptions
+from xdrain.cli.outlets import OUTLET_OPTIONS, Gauges, OutletOptions
 from xdrain.cli.reporting import draw_map, giving_notices
 from xdrain.cli.routing import ROUTING_OPTIONS, Routing
 
@@ -66,15 +65,12 @@ def delineate(
     points, lines or lakes, or a table of points: a CSV or a workbook. OUT.parquet gives a file for
     each layer, such as OUT_watersheds.parquet.
     """
-    require_all(
-        (True, len(paths) >= 3, "give SOURCE, OUTLETS and OUT"),
-        (
-            paths,
-            paths and paths[-1].lower().endswith(SUFFIXES),
-            "OUT must end in .gpkg or .parquet",
-        ),
-        (statistics, stats, "--statistics needs --stats"),
-    )
+    if len(paths) < 3:
+        raise click.UsageError("give SOURCE, OUTLETS and OUT")
+    if not paths[-1].lower().endswith(SUFFIXES):
+        raise click.UsageError("OUT must end in .gpkg or .parquet")
+    if statistics and not stats:
+        raise click.UsageError("--statistics needs --stats")
     *sources, outlets, out = paths
     routing, given = Routing.of(arguments), taken_from(arguments, OutletOptions, outlets=outlets)
     if routing.spreads:
@@ -103,14 +99,7 @@ def delineate(
             publishing(files, command.overwrite) as drafts,
         ):
             net = command.held(net)
-            values = {
-                name: net[one] if isinstance(one, str) else one for name, one in values.items()
-            }
-            chosen = statistics or ["mean"]
-            shapes = gauges.features.geometry
-            basins, table = delineated(net, shapes, values, chosen, given.snap, gauges.areas, {})
-            assert basins is not None
-            gauges.check_areas(basins, net)
+            basins, table = _delineated(net, gauges, values, statistics or ["mean"])
             columns = {str(name): one.values for name, one in table.items() if one.ndim == 1}
             layers = gauges.layers(basins.assign(**columns)) | _series(table)
             draft_layers(layers, out, drafts)
@@ -124,6 +113,17 @@ def delineate(
         )
     command.report_layers(layers, layer_files(out, layers))
     command.report(["a map"], command.plot)
+
+
+def _delineated(
+    net: xr.Dataset, gauges: Gauges, values: dict[Hashable, xr.DataArray | str], stats: list[str]
+) -> tuple["GeoDataFrame", xr.Dataset]:
+    """Return what `delineate` and `catchment_stats` give. Calling both would search twice."""
+    shapes = gauges.features.geometry
+    basins, table = delineated(net, shapes, values, stats, gauges.distance, gauges.areas, {})
+    assert basins is not None
+    gauges.check_areas(basins, net)
+    return basins, table
 
 
 def _name_and_file(text: str) -> tuple[str | None, str]:

@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 from rasterio.crs import CRS
 
+import xdrain
 from xdrain._algorithms.tiles.box import Array
 from xdrain._calls.shared.thresholds import Threshold
-from xdrain._calls.shared.watersheds import delineated
 from xdrain._extras import require
 from xdrain._geo.features import cells_at, names_beside
 from xdrain._geo.grid import Grid
@@ -58,6 +58,8 @@ OUTLET_OPTIONS = [
 
 @dataclass(frozen=True)
 class OutletOptions:
+    """The options that say where the outlets are, and how they are snapped."""
+
     outlets: str | None
     x_column: str | None
     y_column: str | None
@@ -109,6 +111,8 @@ def _refuse_degrees(outlets: Outlets, features: "GeoDataFrame", grid: Grid) -> N
 
 @dataclass(frozen=True)
 class Gauges:
+    """The outlets as they were read from their file."""
+
     #: The file's, with its own columns.
     features: "GeoDataFrame"
     distance: float | None
@@ -146,8 +150,7 @@ class Gauges:
 
     def _likely_unit(self, net: xr.Dataset) -> str | None:
         """Return the unit in which most areas are near those of the outlets' nearest rivers."""
-        shapes = self.features.geometry
-        _, rivers = delineated(net, shapes, {}, ["mean"], self.distance, None, {}, False)
+        rivers = xdrain.catchment_stats(net, self.features.geometry, {}, distance=self.distance)
         ratios = rivers["area"].values / self.reported
         votes = {unit: int((abs(ratios / size - 1) < 0.3).sum()) for unit, size in _UNITS.items()}
         return max(votes, key=votes.__getitem__) if any(votes.values()) else None

@@ -51,6 +51,8 @@ PREPARING_OPTIONS = [
 
 @dataclass(frozen=True)
 class Preparing:
+    """The options that each stand for one call of the topic "preparation"."""
+
     mask_sea: bool
     sea_level: float | None
     sea_seed: tuple[tuple[float, float], ...]

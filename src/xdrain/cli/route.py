@@ -1,6 +1,7 @@
 """``xdrain route``."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from xdrain._io.features.layers import SUFFIXES, check_layers, layer_files
 from xdrain._xarray.variables import GROUND
 from xdrain.cli.command import POSITIVE, require_all, taken_from, with_options
 from xdrain.cli.outlets import OUTLET_OPTIONS, Gauges, OutletOptions
-from xdrain.cli.routing import ENCODING_OPTION, ROUTING_OPTIONS, Routed, Routing
+from xdrain.cli.routing import ENCODING_OPTION, ROUTING_OPTIONS, Network, Routing
 from xdrain.cli.run import RUN_OPTIONS, Run, products_option
 
 if TYPE_CHECKING:
@@ -91,101 +92,169 @@ def route(
     DEM is a file, a URL, several tiles, or synthetic:N for built-in terrain of N x N cells. OUT is
     a Zarr store, OUT.nc, or OUT.tif for a Cloud-Optimised GeoTIFF of each product.
     """
-    routing, given = Routing.of(arguments), taken_from(arguments, OutletOptions)
-    outlets, snap = given.outlets, given.snap
-    run, threshold = Run.of(arguments), routing.threshold
-    has_heights = routing.elevation or not routing.imports
-    adds_ground = not (products or routing.imports or run.to_geotiff)
-    products = products or [
-        *_ROUTED[routing.imports : 4 if threshold else 3],
-        *(["watershed"] if outlets else []),
-        *(["sinks"] if routing.has_sinks else []),
-    ]
-    wanted = set(products)
-    has_table = vectors and "depressions" in wanted
-    require_all(
-        (_NEED_STREAMS & wanted, threshold, "streams and their products need --threshold"),
-        (_NEED_HEIGHTS & wanted, has_heights, "with --directions, those products need --elevation"),
-        ("watershed" in wanted or snap is not None, outlets, "watershed and --snap need --outlets"),
-        (GROUND in wanted, not routing.imports, "--directions have no ground of their own"),
-        ("sinks" in wanted, routing.has_sinks, "the product sinks needs --sinks or --find-sinks"),
-        (wanted & set(_OF_DEPRESSIONS), not routing.imports, "--directions have no depressions"),
-        (encoding, "flow_direction" in wanted, "--encoding is for the product flow_direction"),
-        (
-            _NEED_ONE_PATH & wanted or encoding or outlets or (vectors and threshold),
-            not routing.spreads,
-            f"with --method {routing.method}, flow spreads. --encoding, --outlets, rivers as "
-            f"vectors and {', '.join(sorted(_NEED_ONE_PATH))} need d8 or rho8",
-        ),
-        (
-            z_factor,
-            _TAKE_Z_FACTOR & wanted or has_table,
-            f"--z-factor is for {' and '.join(sorted(_TAKE_Z_FACTOR))}",
-        ),
-        (
-            vectors,
-            threshold or outlets or has_table,
-            "--vectors needs --threshold, --outlets or the product depressions",
-        ),
-        (
-            vectors,
-            str(vectors).lower().endswith(SUFFIXES),
-            "--vectors must end in .gpkg or .parquet",
-        ),
-    )
-    if vectors:
-        check_layers(vectors, _LAYERS)
-    layer_names = [
-        *(["streams", "catchments"] if threshold else []),
-        *(["outlets", "watersheds"] if outlets else []),
-        *(["depressions"] if has_table else []),
-    ]
-    exported = {"flow_direction": f"flow_direction_{encoding}"} if encoding else {}
-    names = [exported.get(name, name) for name in products]
-    run.check(
-        names, [outlets, *routing.files], layer_files(vectors, layer_names) if vectors else []
-    )
+    routing, outlets = Routing.of(arguments), taken_from(arguments, OutletOptions)
+    run = Run.of(arguments)
+    wanted = _Wanted(products, encoding, vectors, z_factor, routing, outlets)
+    wanted.check_products()
+    wanted.check_vectors()
+    run.check(wanted.names, [outlets.outlets, *routing.files], wanted.layer_files)
 
     with run.options():
-        routed = routing.routed(run)
-        net = routed.net
-        grid = Grid.of(net.flow_direction)
-        gauges = given.read(grid) if outlets else None
-        if gauges and snap == 0:  # An outlet off the grid is named before any routing.
-            xdrain.watershed(net, gauges.features)
+        network = routing.routed(run)
+        gauges = outlets.read(Grid.of(network.net.flow_direction)) if outlets.outlets else None
+        if gauges and gauges.distance == 0:  # An outlet off the grid is named before any routing.
+            xdrain.watershed(network.net, gauges.features)
         with run.scheduled():
-            layers, points = {}, gauges.features if gauges else None
-            traces = (vectors and threshold) or (gauges and (vectors or snap != 0))
-            if traces and not run.dry_run:
-                net = run.held(net)
-                if vectors and threshold:
-                    layers = _river_layers(net, z_factor)
-                if gauges:
-                    basins = _basins(net, gauges)
-                    layers, points = layers | gauges.layers(basins), gauges.placed(basins)
-            if has_table and not run.dry_run:
-                assert routed.unfilled is not None
-                layers["depressions"] = xdrain.depression_table(
-                    routed.unfilled, sinks=routed.sinks, z_factor=z_factor, **routing.waters
-                )
-            if "watershed" in wanted:  # Snapping would compute, and changes no size.
-                net = (
-                    net.hydro.basins(name="watershed")
-                    if run.dry_run
-                    else net.hydro.watershed(points)
-                )
-            routed = routed._replace(net=net.hydro.to_encoding(encoding) if encoding else net)
-            names += [GROUND] * (adds_ground and GROUND in net)
-            results = {name: _product(routed, name, routing, z_factor) for name in names}
-            panels = [exported.get(name, name) if name else None for name in _panels(products)]
-            run.write(xr.Dataset(results), panels, vectors, layers, points)
+            if wanted.needs_routing_first and not run.dry_run:
+                network = network._replace(net=run.held(network.net))
+            layers, points = ({}, None) if run.dry_run else _layers(wanted, network, gauges)
+            rasters = _rasters(wanted, network, points, run)
+            run.write(rasters, wanted.panels, vectors, layers, points)
 
 
-def _river_layers(net: xr.Dataset, z_factor: float | None) -> dict[str, "GeoDataFrame"]:
-    return {
-        "streams": xdrain.stream_network(net, z_factor=z_factor),
-        "catchments": xdrain.polygons(_catchments(net), variable="catchments"),
-    }
+@dataclass(frozen=True)
+class _Wanted:
+    """What the command is to write, with the options that say what can be made."""
+
+    #: The products that were named, if any.
+    chosen: list[str]
+    encoding: Tool | None
+    vectors: str | None
+    z_factor: float | None
+    routing: Routing
+    outlets: OutletOptions
+
+    @property
+    def products(self) -> list[str]:
+        defaults = {
+            "elevation": not self.routing.imports,
+            "flow_direction": True,
+            "flow_accumulation": True,
+            "streams": self.routing.threshold,
+            "watershed": self.outlets.outlets,
+            "sinks": self.routing.has_sinks,
+        }
+        return self.chosen or [name for name, applies in defaults.items() if applies]
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(self._name, self.products))
+
+    def _name(self, product: str) -> str:
+        is_exported = self.encoding and product == "flow_direction"
+        return f"{product}_{self.encoding}" if is_exported else product
+
+    @property
+    def layers(self) -> list[str]:
+        """Return those that --vectors gets."""
+        applies = {
+            "streams": self.routing.threshold,
+            "catchments": self.routing.threshold,
+            "outlets": self.outlets.outlets,
+            "watersheds": self.outlets.outlets,
+            "depressions": "depressions" in self.products,
+        }
+        return [name for name in applies if applies[name]] if self.vectors else []
+
+    @property
+    def layer_files(self) -> list[str]:
+        return layer_files(self.vectors, self.layers) if self.vectors else []
+
+    @property
+    def delineates(self) -> bool:
+        """Tell whether the outlets must be snapped, or their watersheds outlined."""
+        return bool(self.outlets.outlets and (self.vectors or self.outlets.snap != 0))
+
+    @property
+    def needs_routing_first(self) -> bool:
+        return self.delineates or "streams" in self.layers
+
+    @property
+    def panels(self) -> list[str | None]:
+        """Choose what to draw. None is the elevation with its streams, in place of the rest."""
+        products = self.products
+        if "elevation" in products and {"streams", "stream_order"} & set(products):
+            in_first = (*_ROUTED, "stream_order", "sinks")
+            return [None, *(name for name in products if name not in in_first)]
+        others: list[str | None] = [name for name in products if name != "flow_direction"]
+        return others or [self._name("flow_direction")]
+
+    def check_products(self) -> None:
+        routing, outlets, wanted = self.routing, self.outlets.outlets, set(self.products)
+        has_heights = routing.elevation or not routing.imports
+        snaps = self.outlets.snap is not None
+        one_path = _NEED_ONE_PATH & wanted or self.encoding or outlets or "streams" in self.layers
+        require_all(
+            (
+                _NEED_STREAMS & wanted,
+                routing.threshold,
+                "streams and their products need --threshold",
+            ),
+            (
+                _NEED_HEIGHTS & wanted,
+                has_heights,
+                "with --directions, those products need --elevation",
+            ),
+            ("watershed" in wanted or snaps, outlets, "watershed and --snap need --outlets"),
+            (GROUND in wanted, not routing.imports, "--directions have no ground of their own"),
+            (
+                "sinks" in wanted,
+                routing.has_sinks,
+                "the product sinks needs --sinks or --find-sinks",
+            ),
+            (
+                wanted & set(_OF_DEPRESSIONS),
+                not routing.imports,
+                "--directions have no depressions",
+            ),
+            (
+                self.encoding,
+                "flow_direction" in wanted,
+                "--encoding is for the product flow_direction",
+            ),
+            (
+                one_path,
+                not routing.spreads,
+                f"with --method {routing.method}, flow spreads. --encoding, --outlets, rivers as "
+                f"vectors and {', '.join(sorted(_NEED_ONE_PATH))} need d8 or rho8",
+            ),
+            (
+                self.z_factor,
+                _TAKE_Z_FACTOR & wanted or "depressions" in self.layers,
+                f"--z-factor is for {' and '.join(sorted(_TAKE_Z_FACTOR))}",
+            ),
+        )
+
+    def check_vectors(self) -> None:
+        if not self.vectors:
+            return
+        if not self.layers:
+            raise click.UsageError(
+                "--vectors needs --threshold, --outlets or the product depressions"
+            )
+        if not self.vectors.lower().endswith(SUFFIXES):
+            raise click.UsageError("--vectors must end in .gpkg or .parquet")
+        check_layers(self.vectors, _LAYERS)
+
+
+def _layers(
+    wanted: _Wanted, network: Network, gauges: Gauges | None
+) -> tuple[dict[str, "GeoDataFrame"], "GeoDataFrame | None"]:
+    """Compute the layers of --vectors. Also return any outlets, where they lie once snapped."""
+    net, z_factor = network.net, wanted.z_factor
+    layers, points = {}, gauges.features if gauges else None
+    if "streams" in wanted.layers:
+        layers["streams"] = xdrain.stream_network(net, z_factor=z_factor)
+        layers["catchments"] = xdrain.polygons(_catchments(net), variable="catchments")
+    if gauges and wanted.delineates:
+        basins = _basins(net, gauges)
+        layers, points = layers | gauges.layers(basins), gauges.placed(basins)
+    if "depressions" in wanted.layers:
+        assert network.unfilled is not None
+        layers["depressions"] = xdrain.depression_table(
+            network.unfilled, sinks=network.sinks, z_factor=z_factor, **wanted.routing.waters
+        )
+    return layers, points
 
 
 def _basins(net: xr.Dataset, gauges: Gauges) -> "GeoDataFrame":
@@ -201,19 +270,28 @@ def _basins(net: xr.Dataset, gauges: Gauges) -> "GeoDataFrame":
     return basins
 
 
-def _product(routed: Routed, name: str, routing: Routing, z_factor: float | None) -> xr.DataArray:
-    net, unfilled, sinks = routed
-    if name in _OF_DEPRESSIONS:
-        return _OF_DEPRESSIONS[name](unfilled, sinks=sinks, voids=routing.waters["voids"])
-    if name == GROUND and GROUND not in net:
+def _rasters(
+    wanted: _Wanted, network: Network, points: "GeoDataFrame | None", run: Run
+) -> xr.Dataset:
+    """Return the lazy Dataset that OUT gets."""
+    net, names = network.net, wanted.names
+    if "watershed" in names:
+        # A dry run has not snapped the outlets. Basins take the same memory and disk.
+        net = xdrain.basins(net, name="watershed") if run.dry_run else xdrain.watershed(net, points)
+    if wanted.encoding:
+        net = xdrain.to_encoding(net, wanted.encoding)
+    if GROUND in names and GROUND not in net:
         raise ValueError("these heights are filled or burned, and have no ground: give --ground")
-    if name not in _DERIVED:
+    if GROUND in net and not (wanted.chosen or wanted.routing.imports or run.to_geotiff):
+        names.append(GROUND)
+
+    def product(name: str) -> xr.DataArray:
+        if name in _OF_DEPRESSIONS:
+            voids = wanted.routing.waters["voids"]
+            return _OF_DEPRESSIONS[name](network.unfilled, sinks=network.sinks, voids=voids)
+        if name in _DERIVED:
+            keywords = {"z_factor": wanted.z_factor} if name in _TAKE_Z_FACTOR else {}
+            return _DERIVED[name](net, **keywords)[name]
         return net[name]
-    return _DERIVED[name](net, **({"z_factor": z_factor} if name in _TAKE_Z_FACTOR else {}))[name]
 
-
-def _panels(products: list[str]) -> list[str | None]:
-    """Choose what to draw. None is the elevation with its streams, which stands for the rest."""
-    if "elevation" not in products or {"streams", "stream_order"}.isdisjoint(products):
-        return [name for name in products if name != "flow_direction"] or ["flow_direction"]
-    return [None, *(name for name in products if name not in (*_ROUTED, "stream_order", "sinks"))]
+    return xr.Dataset({name: product(name) for name in names})

@@ -110,7 +110,9 @@ ROUTING_OPTIONS = [
 _FOR_HEIGHTS = ("voids", "sea", "sinks", "find_sinks", "breach", "carve", "method")
 
 
-class Routed(NamedTuple):
+class Network(NamedTuple):
+    """What a command has routed, or has opened."""
+
     #: The lazy directions and accumulation, with any streams, sinks, elevation and ground.
     net: xr.Dataset
     #: The DEM with its depressions, if it was routed here, and the sinks that were given.
@@ -120,6 +122,8 @@ class Routed(NamedTuple):
 
 @dataclass(frozen=True)
 class Routing:
+    """The options of `xdrain.route`, and those that start from directions in place of heights."""
+
     threshold: float | str | None
     directions: Tool | Literal["none"] | None
     undefined: Literal["sink"] | None
@@ -191,9 +195,9 @@ class Routing:
     def waters(self) -> dict[str, Any]:
         return {"voids": self.voids or "cross", "sea": None if self.sea == "none" else "auto"}
 
-    def routed(self, source: DemOptions) -> Routed:
+    def routed(self, source: DemOptions) -> Network:
         if self.directions is not None and self.directions != "none":
-            return Routed(self._imported(source, self.directions))
+            return Network(self._imported(source, self.directions))
         dem = source.open_dem(refuses_codes=self.directions is None)
         if tags.product_of(dem) in (products.DIRECTIONS, products.FOREIGN_CODES):
             raise ValueError(
@@ -222,7 +226,7 @@ class Routing:
             ground=GROUND if GROUND in heights else True,
             **self.waters,
         )
-        return Routed(net, ground, given)
+        return Network(net, ground, given)
 
     def _with_ground(self, source: DemOptions, elevation: xr.DataArray) -> xr.Dataset:
         """Return a Dataset of the elevation, and of any ground: --ground, or the source's own."""

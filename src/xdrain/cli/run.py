@@ -64,6 +64,8 @@ def _looks_like_a_tile(path: str, tile: str) -> bool:
 
 @dataclass(frozen=True)
 class Run(Command):
+    """A command that writes rasters."""
+
     resume: bool
     dry_run: bool
 

@@ -55,6 +55,8 @@ SOURCE_OPTIONS = [
 
 @dataclass(frozen=True)
 class DemOptions:
+    """The paths of a command's DEM, and the options of `xdrain.open_dem`."""
+
     paths: tuple[str, ...]
     variable: str | None
     nodata: float | None

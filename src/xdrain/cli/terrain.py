@@ -9,25 +9,18 @@ import click
 import xarray as xr
 
 import xdrain
+from xdrain.accessor import CALLS
 from xdrain.cli.command import COUNT, POSITIVE, with_options
 from xdrain.cli.run import RUN_OPTIONS, Run, products_option
 
-#: Each product's call. Its signature says which options it takes.
+_TOPIC = {xdrain.slope.__module__, xdrain.geomorphons.__module__}
+#: Each product's call: those of the topic, and three with another default. A call's signature says
+#: which options it takes.
 _CALLS: dict[str, Callable[..., xr.DataArray]] = {
-    "slope": xdrain.slope,
-    "aspect": xdrain.aspect,
-    "hillshade": xdrain.hillshade,
-    "curvature": xdrain.curvature,
+    **{name: call for name, call in CALLS.items() if call.__module__ in _TOPIC},
     "profile_curvature": partial(xdrain.curvature, kind="profile"),
     "plan_curvature": partial(xdrain.curvature, kind="plan"),
-    "tpi": xdrain.tpi,
-    "tri": xdrain.tri,
-    "roughness": xdrain.roughness,
-    "openness": xdrain.openness,
     "negative_openness": partial(xdrain.openness, kind="negative"),
-    "sky_view_factor": xdrain.sky_view_factor,
-    "geomorphons": xdrain.geomorphons,
-    "color_relief": xdrain.color_relief,
 }
 _DEFAULT = ["slope", "aspect", "hillshade"]
 

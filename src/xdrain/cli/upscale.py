@@ -6,7 +6,7 @@ import click
 
 import xdrain
 from xdrain._calls.routing import Tool
-from xdrain.cli.command import POSITIVE, require_all, with_options
+from xdrain.cli.command import POSITIVE, with_options
 from xdrain.cli.routing import ENCODING_OPTION, ROUTING_OPTIONS, Routing
 from xdrain.cli.run import RUN_OPTIONS, Run
 
@@ -34,11 +34,12 @@ def upscale(factor: int, encoding: Tool | None, z_factor: float | None, **argume
     """
     routing = Routing.of(arguments)
     run = Run.of(arguments)
-    require_all(
-        (routing.spreads, False, "a coarse cell needs one path: --method d8 or rho8"),
-        (routing.threshold, False, "upscale takes no --threshold"),
-        (run.to_geotiff, False, "OUT is a NetCDF file (.nc) or a Zarr store"),
-    )
+    if routing.spreads:
+        raise click.UsageError("a coarse cell needs one path: --method d8 or rho8")
+    if routing.threshold:
+        raise click.UsageError("upscale takes no --threshold")
+    if run.to_geotiff:
+        raise click.UsageError("OUT is a NetCDF file (.nc) or a Zarr store")
     run.check([], routing.files)
     with run.options():
         coarse = xdrain.upscale(routing.stored_or_routed(run), factor, z_factor=z_factor)

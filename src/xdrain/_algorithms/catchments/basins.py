@@ -33,6 +33,8 @@ class Basins(FromDownstream):
 
 @dataclass(frozen=True)
 class Watershed(FromDownstream):
+    """Label each cell by the first of the labelled ``outlets`` on its path."""
+
     inputs = CODES, Input("outlets")
     dtype = np.int64
 
@@ -64,6 +66,8 @@ class PointWatershed(FromDownstream):
 
 @dataclass(frozen=True)
 class MainStreams(Gather[MainCells]):
+    """Gather the cells that drain at least ``least``. No other cell can be a cut."""
+
     inputs = CODES, Input("totals")
     #: On a level lake, paths run side by side, and nearly every cell drains enough.
     growth = Growth(
@@ -98,6 +102,8 @@ def marked(box: Box, codes: Array, ids: Array) -> Array:
 
 @dataclass(frozen=True)
 class Subbasins(Basins):
+    """Label each cell by the first of the ``cuts`` on its path, or else by the path's last cell."""
+
     inputs = CODES, Input("cuts")
 
     def nodes(self, box: Box, codes: Array, cuts: Array) -> Array:  # type: ignore[override]

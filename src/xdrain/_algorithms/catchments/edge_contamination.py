@@ -160,6 +160,7 @@ def _trace_basin(
 
 @kernel
 def _on_ring(codes: Array, cell: int) -> bool:
+    """A cell of the outer ring has neighbours that are out of bounds."""
     height, width = codes.shape
     row, col = divmod(cell, width)
     return bool(row == 0 or row == height - 1 or col == 0 or col == width - 1)
@@ -167,6 +168,8 @@ def _on_ring(codes: Array, cell: int) -> bool:
 
 @dataclass(frozen=True)
 class Contamination(FromUpstream):
+    """Mark the `causes`, and all the cells on their paths."""
+
     inputs = CODES, _HEIGHTS
     halo = REACH
     dtype = np.bool_

@@ -17,6 +17,8 @@ from xdrain._algorithms.tiles.jit import kernel
 
 @dataclass(frozen=True)
 class Nesting:
+    """Which seeds lie above which. A whole watershed is then a few runs of ranks."""
+
     forest: Forest
     #: The seeds above each one have the ranks that follow its own, up to its stop.
     ranks: Array
@@ -90,6 +92,7 @@ class Nesting:
 
 @kernel
 def _ranks(down: Array, order: Array, sizes: Array) -> Array:
+    """Number the nodes depth first. ``free`` is the next rank for a node's donors."""
     ranks, free = np.empty(down.size, np.int64), np.zeros(down.size + 1, np.int64)
     for node in order[::-1]:
         ranks[node] = free[down[node]]

@@ -75,6 +75,8 @@ def whole_basins(levels: int, mouths: Sequence[Array]) -> Units:
 
 
 class Tributaries(NamedTuple):
+    """Stems that flow into units, with their areas at their last cells."""
+
     #: Those that they join.
     units: Array
     stems: Array
@@ -92,6 +94,8 @@ class Tributaries(NamedTuple):
 
 @dataclass(frozen=True)
 class LargestTributaries(Reduction[Tributaries]):
+    """Each unit's four largest. They are among some block's four, so a merge keeps no more."""
+
     inputs = CODES, Input("stems", beyond=0), Input("areas", beyond=np.nan), Input("units")
     halo = 1
     growth = _UNITS_GROWTH
@@ -149,6 +153,7 @@ def _junctions(codes: Array, stems: Array, offsets: Array, sieve: Array) -> tupl
 
 @kernel
 def _find(stems: Array, starts: Array, sieve: Array, wanted: Array, areas: Array) -> Array:
+    """Find, by bisection, the last unit of each cell's stem that starts at no greater area."""
     found = np.full(wanted.size, -1, np.int64)
     for i in range(wanted.size):
         if not sieve[np.uint64(wanted[i]) % np.uint64(sieve.size)]:

@@ -19,14 +19,14 @@ from xdrain._algorithms.tiles.box import Array, Box, NumberedCells, positions
 from xdrain._algorithms.tiles.compass import CODES, EASTWARD, NODATA, SINK, SOUTHWARD, leads_to
 from xdrain._algorithms.tiles.contract import Input
 from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.pointers import jump_to_ends
 from xdrain._algorithms.tiles.reductions import Gather
-
-#: Each doubles the length of path that has been followed.
-_MOST_JUMPS = 40
 
 
 @dataclass(frozen=True)
 class _FirstSeed(FromDownstream):
+    """Label each cell by the number of the first seed on its path."""
+
     inputs = CODES, Input("seeds")
     dtype = np.int32
 
@@ -57,6 +57,8 @@ class PathEnds(NamedTuple):
 
 @dataclass(frozen=True)
 class FindEnds(Gather[PathEnds]):
+    """Follow the paths from each tile's rim and from its seeds, as far as that tile goes."""
+
     inputs = CODES, Input("seeds")
 
     def summarise(self, box: Box, codes: Array, seeds: NumberedCells) -> list[PathEnds]:
@@ -90,6 +92,8 @@ class FindEnds(Gather[PathEnds]):
 
 
 class Drainage(NamedTuple):
+    """What `search` finds: enough to label any tile that was read, without its neighbours."""
+
     #: For each tile that was read: the first seed on the path of each cell of its rim, or 0.
     rims: dict[Box, Array]
     #: For each tile that has cells which drain to a seed: the least box around them.
@@ -149,11 +153,7 @@ class _Known:
             nodes, tile = np.concatenate(self._waiting.pop(box)), self.tiles[box]
             entered = tile.places[positions(tile.rim, -1 - self._ends[nodes])]
             self._leads_to[nodes] = self._first_node[box] + entered
-        moving = np.arange(count)
-        for _ in range(_MOST_JUMPS):  # A loop across tiles would never settle, and reaches no seed.
-            further = self._leads_to[self._leads_to[moving]]
-            moved = further != self._leads_to[moving]
-            self._leads_to[moving], moving = further, moving[moved]
+        jump_to_ends(self._leads_to)  # A loop across tiles has no end, and so reaches no seed.
 
     def seeds_of_ends(self, box: Box) -> Array:
         """Return the seed that each of a tile's distinct ends is known to lead to, or 0."""

@@ -12,8 +12,8 @@ import numpy as np
 from xdrain._algorithms.depressions.surface import at_end_of_data
 from xdrain._algorithms.tiles.adjacency import beside, inner
 from xdrain._algorithms.tiles.box import Array, Box
-from xdrain._algorithms.tiles.compass import CODES, DIRECTIONS, SINK, is_sea
-from xdrain._algorithms.tiles.contract import HEIGHTS, SINKS, Input, Like, Local
+from xdrain._algorithms.tiles.compass import CODES, DIRECTIONS, SINK
+from xdrain._algorithms.tiles.contract import HEIGHTS, SEA, SINKS, Input, Like, Local
 from xdrain._algorithms.tiles.jit import kernel
 
 #: The bits of a cell's kind. A floor is *measured* whole, and *grouped* into the parts that search.
@@ -30,12 +30,10 @@ class Breach(Local):
     In ``z``, the ``voids`` have levels. In the result they are nodata again.
     """
 
-    inputs = HEIGHTS, CODES, SINKS, Input("voids")
+    inputs = HEIGHTS, SEA, CODES, SINKS, Input("voids")
     dtype = Like("z")
     #: How many cells from its floor a channel may lead.
     reach: int
-    #: Whether the sea is marked in ``z``. A channel may end at it, but never runs through it.
-    has_sea: bool
     #: No channel leads through a cell that is higher above its floor than this.
     deepest: float = np.inf
     #: Of burned heights: as for `at_end_of_data`, where no channel may then be cut. A trench would
@@ -47,21 +45,22 @@ class Breach(Local):
         """A path runs ``reach`` cells from a floor up to as wide, which looks as far again."""
         return 3 * self.reach + 1
 
-    def apply(self, box: Box, z: Array, codes: Array, sinks: Array | None, voids: Array) -> Array:
+    def apply(
+        self, box: Box, z: Array, sea: Array | None, codes: Array, sinks: Array | None, voids: Array
+    ) -> Array:
         outlets = np.zeros(z.shape, bool) if sinks is None else sinks.copy()
         inner(outlets)[...] |= beside(np.isnan(z))
         kinds = ((codes == SINK) & ~outlets) * _FLOOR + outlets * _OUTLET
-        if self.has_sea:
-            kinds[is_sea(z)] = _BARRED
+        if sea is not None:  # A channel may end at it, but never runs through it.
+            kinds[sea] = _BARRED
         if self.highest_shore is not None:
-            inner(kinds)[at_end_of_data(z, self.has_sea, self.highest_shore)] |= _BARRED
+            inner(kinds)[at_end_of_data(z, sea, self.highest_shore)] |= _BARRED
         kinds[[0, -1]] = kinds[:, [0, -1]] = 0  # So that no floor's neighbour is out of bounds.
         halo, out = self.halo, z.copy()
         steps = np.array([step[2:] for step in DIRECTIONS])
         top, left = box.top - halo, box.left - halo
         _cut_all(z, kinds, steps, self.reach, self.deepest, halo, top, left, box.width, out)
-        # Adding 0 takes the sea's mark off it.
-        return np.where(voids, np.nan, inner(out, halo) + 0)
+        return np.where(voids, np.nan, inner(out, halo) + 0)  # Adding 0 turns -0.0 into 0.0.
 
 
 @kernel
@@ -227,6 +226,7 @@ def _sift_down(costs: Array, heap: Array, size: int) -> None:
 
 @kernel
 def _has_goal(z: Array, kinds: Array, window: tuple[int, ...], level: float) -> bool:
+    """Tell whether a window holds an outlet or a lower cell. Whole rows vectorise."""
     for row in range(window[0], window[1]):
         heights, kind, hits = z[row, window[2] : window[3]], kinds[row, window[2] : window[3]], 0
         for col in range(heights.size):

@@ -72,6 +72,8 @@ class _Rim(NamedTuple):
 
 
 class _Answer(NamedTuple):
+    """What the rest of the grid decides of a box's basins."""
+
     #: For each saddle that the box sent up, whether it is in the tree.
     stays: Array
     #: For each rim cell, the code by which its basin leaves the box there, or else `SINK`.
@@ -80,6 +82,8 @@ class _Answer(NamedTuple):
 
 
 class _TileBasins(NamedTuple):
+    """A tile's state: its basins, and the saddles between them that may be in the tree."""
+
     stored: Array
     codes: Array
     labels: Array
@@ -103,6 +107,8 @@ class _Seams(NamedTuple):
 
 
 class _BlockBasins(NamedTuple):
+    """A block's state: the saddles between its parts' basins, of which some make the tree."""
+
     #: The saddles of the seams, and then each part's. ``sure`` and ``unsure`` index them.
     ends: Array
     heights: Array

@@ -145,6 +145,7 @@ def reverse_paths(codes: Array, steps: Array, cells: Array, ways: Array) -> None
 
 @kernel
 def _order(haloed: Array, z: Array, higher: Array) -> None:
+    """Fill in the inner cells of a `CellOrder`. Nodata becomes lower than any height."""
     for row in range(1, z.shape[0] - 1):
         up, mid, down = haloed[row - 1], haloed[row], haloed[row + 1]
         heights, counts = z[row], higher[row]

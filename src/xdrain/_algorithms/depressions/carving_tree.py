@@ -86,6 +86,7 @@ def hang(a: Array, b: Array, heights: Array, is_root: Array, levels: Array) -> A
 
 @kernel
 def _is_lower(height: float, tie: int, other_height: float, other_tie: int) -> bool:
+    """Ties are distinct, so of two saddles exactly one is the lower."""
     return (height < other_height) | ((height == other_height) & (tie < other_tie))
 
 

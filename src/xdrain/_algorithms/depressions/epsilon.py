@@ -21,6 +21,8 @@ _ROUNDING = 2.0**-50
 
 @dataclass(frozen=True)
 class EpsilonFill(FromDownstream):
+    """Carry the greatest ``z - epsilon * steps`` upstream, and turn it back into a height."""
+
     inputs = CODES, HEIGHTS, Input("steps"), Input("voids")
     dtype = np.float64
     blank = -np.inf
@@ -57,10 +59,7 @@ def _keys(z: Array, steps: Array, epsilon: float, keys: Array) -> float:
 
 @kernel
 def _heights(z: Array, steps: Array, epsilon: float, keys: Array) -> None:
-    """Turn the greatest keys back into heights. A cell whose own key won keeps its height.
-
-    Adding 0 takes the sea's mark off it.
-    """
+    """Turn the greatest keys back into heights. A cell whose own key won keeps its height."""
     for i in range(z.size):
         own, raised = np.float64(z[i]), keys[i] + epsilon * steps[i]
         keys[i] = raised if keys[i] > own - epsilon * steps[i] and raised > own else own + 0

@@ -227,6 +227,7 @@ def _first_values(z: Array, skips_zeros: bool) -> tuple[Array, Array]:
 
 @kernel
 def _count(cells: Array, skipped: float) -> np.int32:
+    """Count the values among a few cells, with no early exit, so that the loop vectorises."""
     count = np.int32(0)
     for i in range(cells.size):
         count = np.int32(count + _is_value(cells[i], skipped))
@@ -235,4 +236,5 @@ def _count(cells: Array, skipped: float) -> np.int32:
 
 @kernel
 def _is_value(z: float, skipped: float) -> bool:
+    """Nodata is -inf. To skip nothing else, ``skipped`` is -inf too."""
     return (z > -np.inf) & (z != skipped)

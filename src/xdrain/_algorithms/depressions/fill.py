@@ -23,6 +23,8 @@ SUBMERGED = Input("submerged")
 
 
 class Unfilled(NamedTuple):
+    """A tile's state between the passes of a fill."""
+
     #: As stored, which is often half the size of the floats.
     stored: Array
     pits: Pits
@@ -169,6 +171,7 @@ def _least_above(depth: np.floating, floors: Array) -> Array:
 
 @kernel
 def _where_raised(before: Array, after: Array, submerged: Array) -> None:
+    """Keep the heights that the fill raised. A NaN fails the comparison, and so stays dry."""
     for i in range(submerged.size):
         own = before[i]
         submerged[i] = own if after[i] > own else np.nan

@@ -24,11 +24,9 @@ from xdrain._algorithms.tiles.bodies import (
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.compass import CODES, EASTWARD, SOUTHWARD
 from xdrain._algorithms.tiles.contract import HEIGHTS, SIZES, Input
+from xdrain._algorithms.tiles.fixed_point import FixedPoint
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.tiles.reductions import ByLabel, Table
-
-#: An area is a whole number of small units, in two halves of this many bits.
-_HALF_BITS = 22
 
 
 class _Open(NamedTuple):
@@ -39,6 +37,8 @@ class _Open(NamedTuple):
 
 
 class _Found(NamedTuple):
+    """A tile's state: its depressions, of which the open ones wait for their values."""
+
     runs: Runs
     values: BodyValues
 
@@ -74,6 +74,8 @@ class _PerDepression(BodySweep[_Open, _Found]):
 
 
 class _Lowest(_PerDepression):
+    """A depression's value is its first lowest cell, as ``height + 1j * id``."""
+
     inputs = (SUBMERGED,)
     rule, blank = np.minimum, np.inf
 
@@ -124,39 +126,37 @@ class LowestCells(_Lowest):
 
 @dataclass(frozen=True)
 class LargeDepressions(_PerDepression):
-    """Mark the depressions that have an ``area`` or more.
-
-    Cells' areas are rounded up to whole units, by about 1e-13 of the ``largest``. So their sums do
-    not depend on the tiling, and rounding drops no depression that has just that area.
-    """
+    """Mark the depressions that have an ``area`` or more."""
 
     inputs = SUBMERGED, SIZES
     dtype = bool
     rule, blank = np.add, 0
     area: float
-    largest: float
-
-    @property
-    def _unit(self) -> float:
-        return self.largest / 4**_HALF_BITS
+    #: That of the cells' areas.
+    format: FixedPoint
 
     def values(self, box: Box, runs: Runs, submerged: Array, sizes: CellSizes) -> Array:
-        units = (sizes.area / self._unit).astype(np.int64) + 2
         rows, lengths = runs.starts // box.shape[1], runs.stops - runs.starts
-        sums = np.zeros((2, runs.body_count), np.int64)
-        for total, half in zip(sums, np.divmod(units, 2**_HALF_BITS), strict=True):
-            np.add.at(total, runs.bodies, half[rows] * lengths)
+        by_row = self.format.digits(sizes.area)
+        sums = np.zeros((by_row.shape[1], runs.body_count), np.int64)
+        for total, digit in zip(sums, by_row.T, strict=True):
+            np.add.at(total, runs.bodies, digit[rows] * lengths)
         return sums.T
 
     def finish(self, box: Box, state: _Found, answer: Array | None) -> Array:
-        high, low = state.values.final(answer).T
-        areas = (high * 2.0**_HALF_BITS + low) * self._unit
-        return state.runs.only(areas >= self.area).mask(box.shape)
+        areas = self.format.floats(state.values.final(answer))
+        # A cell's own area is rounded, which must drop no depression that has just the area.
+        return state.runs.only(areas >= self.area * (1 - 1e-13)).mask(box.shape)
 
 
 @dataclass(frozen=True)
 class PourPoints(ByLabel):
-    """Each depression's "level", and its "way_out": ``steps + 1j * id``, ordered by both."""
+    """Each depression's "level", and its "way_out": ``steps + 1j * id``, ordered by both.
+
+    On the filled surface, the cell of a depression that has the fewest steps to the end of its path
+    flows out of it, and that path never comes back. So the next cell is a true way out: no shoal,
+    and no level shore that leads nowhere.
+    """
 
     inputs = Input("labels"), HEIGHTS, CODES, Input("steps")
 
@@ -191,6 +191,7 @@ def _first_lowest(
 
 @kernel
 def _paint(starts: Array, stops: Array, values: Array, out: Array) -> None:
+    """Give each run's cells its value. Runs do not overlap, and other cells stay as they are."""
     for run in range(starts.size):
         cells, value = out[starts[run] : stops[run]], values[run]
         for i in range(cells.size):

@@ -21,6 +21,8 @@ _BATCH = 1024
 
 
 class Saddles(NamedTuple):
+    """Edges between basins, each with the height at which water crosses it. Some may repeat."""
+
     ends: Array
     heights: Array
 
@@ -151,11 +153,13 @@ def _places(marks: Array, places: Array) -> int:
 
 @kernel
 def _edge(a: np.uint32, b: np.uint32) -> np.uint64:
+    """The lower number comes first, so that an edge is the same from either end."""
     return np.uint64(a if a < b else b) << _HALF | np.uint64(b if a < b else a)
 
 
 @kernel
 def _grown(array: Array) -> Array:
+    """Double an array's room, so that appending takes constant time on average."""
     grown = np.empty(2 * array.size, array.dtype)
     for i in range(array.size):
         grown[i] = array[i]
@@ -203,6 +207,7 @@ def _append(
 
 @kernel
 def _flush(recent: tuple[Array, Array, np.uint64], ends: Array, heights: Array, count: int) -> int:
+    """Append the edges that are still in the table, and return the new count."""
     recent_ends, recent_heights, _ = recent
     for slot in range(recent_ends.size):
         if recent_ends[slot]:

@@ -34,7 +34,6 @@ from xdrain._algorithms.tiles.bodies import (
     runs_in,
 )
 from xdrain._algorithms.tiles.box import Array, Box, DType, positions
-from xdrain._algorithms.tiles.compass import SEA_LEVEL
 from xdrain._algorithms.tiles.contract import Input, Output, RasterOperation, Sweep, Wrapping
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.tiles.notices import SEA_LOG
@@ -80,16 +79,10 @@ class _Coast(NamedTuple):
 
 
 class _Waters(NamedTuple):
+    """A tile's bodies of water, with the verdict on each that is not open."""
+
     runs: Runs
     verdicts: BodyValues
-
-
-class SeaTile(NamedTuple):
-    """A tile's sea, which includes the nodata that it is connected through."""
-
-    runs: Runs
-    #: Whether the tile has any 0 or nodata at all.
-    any_water: bool
 
 
 #: Each is a pair: of the bodies at 0, and of the wide bodies that may show ringing. The second is
@@ -99,7 +92,9 @@ _Tile: TypeAlias = tuple[_Waters, _Waters | None]
 
 
 class LevelSea(Sweep[_Summary, _Tile, _Blocks, _Answer]):
-    """Its tiles end as a `SeaTile`, and not as a raster: `WithSea` runs it."""
+    """Its tiles end as the runs of the sea, with the nodata in it. `WithSea` makes a raster of
+    them.
+    """
 
     #: Floats, with -inf for nodata.
     inputs = (Input("z"),)
@@ -137,14 +132,14 @@ class LevelSea(Sweep[_Summary, _Tile, _Blocks, _Answer]):
         wide_block = wide_block or (_none_ring(block[0]), block[1])
         return list(zip(for_parts(block, verdicts), for_parts(wide_block, rings), strict=True))
 
-    def finish(self, box: Box, state: _Tile, answer: _Answer | None) -> SeaTile:
+    def finish(self, box: Box, state: _Tile, answer: _Answer | None) -> Runs:
         (waters, wide), (verdicts, rings) = state, answer or (None, None)
         wide = wide or _Waters(waters.runs, _none_ring(waters.verdicts))
         verdicts = waters.verdicts.final(verdicts)
         is_sea, doubted = verdicts == _IS_SEA, waters.runs.only(verdicts == _IN_DOUBT)
         # A body lies within one wide body, so all its runs get the same verdict.
         is_sea[doubted.bodies] = wide.verdicts.final(rings)[wide.runs.at(doubted.starts)]
-        return SeaTile(waters.runs.only(is_sea), waters.runs.body_count > 0)
+        return waters.runs.only(is_sea)
 
 
 def _unless_empty(mask: Array) -> Array | None:
@@ -276,7 +271,7 @@ _SEA = LevelSea()
 
 @dataclass(frozen=True)
 class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
-    """Run a sweep and `LevelSea` in one tree, and mark the sea in the first one's "surface".
+    """Run a sweep and `LevelSea` in one tree, so that the output "sea" costs no pass of its own.
 
     The sea is that of the stored heights, whatever the other sweep does to them.
     """
@@ -293,10 +288,31 @@ class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
         return self.land.state_bytes(input_bytes)
 
     def outputs(self, dtypes: Mapping[str, DType]) -> Mapping[str, Output]:
-        return {
-            name: output._replace(pick=partial(_pick, output, name == "surface", self.logs))
-            for name, output in self.land.outputs(dtypes).items()
+        of_land = self.land.outputs(dtypes)
+        outputs = {
+            name: output._replace(pick=partial(_of_land, output))
+            for name, output in of_land.items()
         }
+        outputs["surface"] = outputs["surface"]._replace(pick=self._surface)
+        return {**outputs, "sea": Output(bool, pick=self._sea)}
+
+    def _surface(self, box: Box, result: tuple[SurfaceTile, Runs]) -> Array:
+        """A void that touches the sea is open water, and has no level."""
+        land, sea = result
+        z = self.land.floats(box, land)
+        if land.voids.size:  # With voids there is nodata, so z is a copy.
+            z.flat[land.voids[sea.at(land.voids) >= 0]] = np.nan
+        return z
+
+    def _sea(self, box: Box, result: tuple[SurfaceTile, Runs]) -> Array:
+        runs = result[1]
+        at_sea = runs.mask(box.shape)
+        if runs.starts.size:
+            at_sea &= self._surface(box, result) == 0
+            if self.logs:
+                count = int(np.count_nonzero(at_sea))
+                SEA_LOG.info("found sea", extra={"cells": count, "corner": (box.top, box.left)})
+        return at_sea
 
     def summarise(
         self, box: Box, stored: Array, z: Array | None = None, **outlets: Any
@@ -320,23 +336,9 @@ class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
         return self.land.finish(box, state[0], on_land), _SEA.finish(box, state[1], at_sea)
 
 
-def _pick(
-    output: Output, marks_sea: bool, logs: bool, box: Box, result: tuple[SurfaceTile, SeaTile]
-) -> Array:
-    surface, sea = result
+def _of_land(output: Output, box: Box, result: tuple[SurfaceTile, Runs]) -> Array:
     assert output.pick is not None
-    tile = output.pick(box, surface)
-    if not (marks_sea and sea.any_water):
-        return tile
-    z = tile + 0  # A copy, in which no land has the sign of the sea.
-    if sea.runs.starts.size:
-        z.flat[surface.voids[sea.runs.at(surface.voids) >= 0]] = np.nan  # They are open water.
-        at_sea = sea.runs.mask(box.shape) & (z == 0)
-        z[at_sea] = SEA_LEVEL
-        if logs:
-            count = int(np.count_nonzero(at_sea))
-            SEA_LOG.info("found sea", extra={"cells": count, "corner": (box.top, box.left)})
-    return z
+    return output.pick(box, result[0])
 
 
 @kernel

@@ -166,6 +166,7 @@ def _point_downhill(z: Array, out: Array) -> None:
 
 @kernel
 def _lower(low: float, cell: np.int32, z: float, candidate: np.int32) -> tuple[float, np.int32]:
+    """The first of equals wins, and there is no branch, so that the caller vectorises."""
     return (z if z < low else low), (candidate if z < low else cell)
 
 
@@ -199,6 +200,7 @@ def label_pits(target: Array, z: Array, count: int, nodata_drains: bool) -> int:
 
 @kernel
 def _lowest_heights(z: Array, labels: Array, floors: Array) -> None:
+    """Lower each label's floor to its lowest cell. Nodata is no floor."""
     for i in range(z.size):
         own, floor = z[i], floors[labels[i]]
         floors[labels[i]] = own if (own < floor) & (own > -np.inf) else floor
@@ -206,12 +208,14 @@ def _lowest_heights(z: Array, labels: Array, floors: Array) -> None:
 
 @kernel
 def _relabel(labels: Array, number: Array, out: Array) -> None:
+    """As ``number[labels]``, without NumPy's copy of the labels as 64-bit indices."""
     for i in range(labels.size):
         out[i] = number[labels[i]]
 
 
 @kernel
 def _raise(z: Array, labels: Array, levels: Array, out: Array) -> None:
+    """Raise each cell to its label's level. No cell is ever lowered."""
     for i in range(z.size):
         own, level = z[i], levels[labels[i]]
         out[i] = level if level > own else own

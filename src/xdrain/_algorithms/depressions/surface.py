@@ -20,7 +20,6 @@ from xdrain._algorithms.tiles.bodies import (
     Runs,
 )
 from xdrain._algorithms.tiles.box import Array, Box, DType, JoinedCells, NumberedCells, positions
-from xdrain._algorithms.tiles.compass import is_sea
 from xdrain._algorithms.tiles.contract import SINKS, Input, Like, Output, RasterOperation
 from xdrain._algorithms.tiles.decoding import Heights
 from xdrain._algorithms.tiles.jit import kernel
@@ -61,14 +60,14 @@ class GivesSurface(RasterOperation):
     def outputs(self, dtypes: Mapping[str, DType]) -> Mapping[str, Output]:
         return {
             "elevation": Output(dtypes["stored"], pick=self._elevation),
-            "surface": Output(self.heights.storage.dtype(dtypes["stored"]), pick=self._floats),
+            "surface": Output(self.heights.storage.dtype(dtypes["stored"]), pick=self.floats),
             "voids": Output(bool, pick=self._voids),
         }
 
     def _elevation(self, box: Box, surface: SurfaceTile) -> Array:
         return surface.elevation
 
-    def _floats(self, box: Box, surface: SurfaceTile) -> Array:
+    def floats(self, box: Box, surface: SurfaceTile) -> Array:
         """Return the heights, with the voids' levels, and with NaN for open nodata."""
         storage, elevation = self.heights.storage, surface.elevation
         if surface.complete:
@@ -106,12 +105,16 @@ class _OpenVoids(NamedTuple):
 
 
 class _TileVoids(NamedTuple):
+    """A tile's state: its bodies of nodata, of which the open ones wait for their levels."""
+
     stored: Array
     runs: Runs
     levels: BodyValues
 
 
 class LevelVoids(GivesSurface, BodySweep[_OpenVoids, _TileVoids]):
+    """Stand each void at the height of its lowest neighbour. No other cell changes."""
+
     def summarise(
         self,
         box: Box,
@@ -155,13 +158,13 @@ class LevelVoids(GivesSurface, BodySweep[_OpenVoids, _TileVoids]):
         return SurfaceTile(state.stored, voids.cells(), np.repeat(levels[voids.bodies], lengths))
 
 
-def at_end_of_data(z: Array, has_sea: bool, highest_shore: float) -> Array:
+def at_end_of_data(z: Array, sea: Array | None, highest_shore: float) -> Array:
     """Return the cells beside open nodata or the grid's edge, or on a clip line in a collar of 0.
 
-    The surface has a halo of one. Voids have a level in it, so they are not NaN.
+    Both rasters have a halo of one. Voids have a level in the surface, so they are not NaN.
     """
     at_end = beside(np.isnan(z))
-    return at_end | (beside(is_sea(z)) & (inner(z) > highest_shore)) if has_sea else at_end
+    return at_end if sea is None else at_end | (beside(sea) & (inner(z) > highest_shore))
 
 
 @kernel

@@ -34,6 +34,8 @@ _ROUNDING = 2.0**-21
 
 @dataclass(frozen=True)
 class Hand(FromDownstream):
+    """Each cell's height above the first stream cell on its path, or above the sea."""
+
     inputs = CODES, HEIGHTS, Input("streams")
     dtype = Like("z")
     blank = (_BLANK + 1) * _SIGN
@@ -78,6 +80,7 @@ class HandOfStreams(Local):
 
 @kernel
 def _sign(number: int) -> float:
+    """Return the value that stands for a kind of cell, which is below any height."""
     return (number + 1) * _SIGN
 
 

@@ -48,6 +48,8 @@ class _Flood(Local):
 
 
 class FloodDepth(_Flood):
+    """The water's depth above the lower of the surface and the ground."""
+
     def apply(self, box: Box, **tiles: Array) -> Array:
         depth = self.over_surface(**tiles)
         if tiles["ground"] is not None:
@@ -59,6 +61,8 @@ class FloodDepth(_Flood):
 
 
 class WaterLevel(_Flood):
+    """The height of the water's surface, and NaN on dry land."""
+
     def apply(self, box: Box, **tiles: Array) -> Array:
         level = self.over_surface(**tiles)
         is_dry = level == 0

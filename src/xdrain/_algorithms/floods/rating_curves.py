@@ -63,6 +63,7 @@ class WettedSums(ByLabel):
 def _cover(
     places: Array, hand: Array, slope: Array, areas: Array, stages: Array, units: Array, sums: Array
 ) -> None:
+    """Add each cell to the first stage that covers it, in whole ``units``, so no order matters."""
     for row in range(hand.shape[0]):
         for col in range(hand.shape[1]):
             height = np.float64(hand[row, col])

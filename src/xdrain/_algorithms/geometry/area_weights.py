@@ -91,6 +91,7 @@ _Window = tuple[int, int, int, int]
 
 @kernel
 def _totals(corners: Array, limits: _Limits, window: _Window, values: Array, found: Array) -> None:
+    """Give each of our cells its shares of their cells' values, in row-major order."""
     for i in range(found.shape[0]):
         for j in range(found.shape[1]):
             total, least, greatest = 0.0, np.inf, -np.inf

@@ -44,6 +44,7 @@ def locate(nodes: Array, places: Array) -> Array:
 
 @kernel
 def _locate(nodes: Array, places: Array, starts: Array, middles: Array, found: Array) -> None:
+    """Search from the nearest starts, and keep the answer that lies least far beyond the grid."""
     nearness = np.empty(len(starts))
     for i in range(len(places)):
         place = places[i, 0], places[i, 1], places[i, 2]
@@ -95,25 +96,30 @@ def _search(nodes: Array, place: _Vector, col: float, row: float) -> tuple[float
 
 @kernel
 def _node(nodes: Array, row: int, col: int) -> _Vector:
+    """Vectors are tuples, since an array for each would be allocated."""
     return nodes[row, col, 0], nodes[row, col, 1], nodes[row, col, 2]
 
 
 @kernel
 def _minus(a: _Vector, b: _Vector) -> _Vector:
+    """Return ``a - b``."""
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @kernel
 def _between(a: _Vector, b: _Vector, share: float) -> _Vector:
+    """Return the point at this share of the way from ``a`` to ``b``."""
     x, y, z = _minus(b, a)
     return a[0] + x * share, a[1] + y * share, a[2] + z * share
 
 
 @kernel
 def _dot(a: _Vector, b: _Vector) -> float:
+    """Return the scalar product."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @kernel
 def _cross(a: _Vector, b: _Vector) -> _Vector:
+    """Return the vector product."""
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]

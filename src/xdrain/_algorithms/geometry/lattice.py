@@ -82,6 +82,7 @@ def _lattice(box: Box, positions: Positions, offset: float) -> tuple[Array, Arra
 
 @kernel
 def _along_parabolas(exact: Array, is_smooth: Array, top: int, left: int, found: Array) -> None:
+    """Interpolate corners in the smooth blocks, down and then across. The others stay NaN."""
     line = np.empty(exact.shape[2])
     for axis in range(2):
         for row in range(found.shape[1]):
@@ -98,6 +99,7 @@ def _along_parabolas(exact: Array, is_smooth: Array, top: int, left: int, found:
 
 @kernel
 def _parabola(first: float, middle: float, last: float, share: float) -> float:
+    """Return the value, at this share of the way, of the parabola through three even steps."""
     bulge = (middle - first) - (last - middle)
     return first + share * (last - first + 2 * bulge * (1 - share))
 
@@ -106,6 +108,7 @@ def _parabola(first: float, middle: float, last: float, share: float) -> float:
 def _interpolate(
     ends: Array, doubt: Array, top: int, bottom: int, left: int, right: int, cells: Array
 ) -> None:
+    """Place each cell linearly in its block. One within the ``doubt`` of a side is doubtful."""
     for row in range(cells.shape[0]):
         band, share = row // _STEP, row % _STEP / _STEP
         line = ends[:, band] + (ends[:, band + 1] - ends[:, band]) * share

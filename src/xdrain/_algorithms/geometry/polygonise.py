@@ -21,6 +21,8 @@ _STARTS = ((0, 0), (0, 1), (1, 1), (1, 0))
 
 
 class Sides(NamedTuple):
+    """Sides of cells, with the labels on their two hands."""
+
     keys: Array
     own: Array
     #: The label beyond, or 0.
@@ -35,12 +37,16 @@ class Sides(NamedTuple):
 
 
 class Found(NamedTuple):
+    """A box's sides. One on its border is known only once the box beyond it is merged in."""
+
     known: list[Sides]
     #: On the border of a tile, and with no cell of a label beyond them so far.
     open: Sides
 
 
 class Rings(NamedTuple):
+    """The closed outlines of sets of labels: shells, and the holes in them."""
+
     #: The columns and rows of all corners, and the ring that each belongs to.
     corners: Array
     rings: Array
@@ -51,6 +57,8 @@ class Rings(NamedTuple):
 
 @dataclass(frozen=True)
 class Outlines(Reduction[Found]):
+    """Find every side that parts two labels. No halo is needed, since merges pair the borders."""
+
     inputs = (Input("labels"),)
 
     def summarise(self, box: Box, labels: Array) -> Found:
@@ -138,6 +146,7 @@ def _outer_sides(spans: Array, starts: Array, other: Array, by_rank: Array) -> t
 
 @kernel
 def _with_room(outer: Array, size: int, spans: Array, starts: Array) -> Array:
+    """Return ``outer``, or a larger copy if the sides of these spans might not fit in it."""
     needed = size
     for _, low, high in spans:
         needed += starts[high] - starts[low]

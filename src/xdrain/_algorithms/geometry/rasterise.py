@@ -109,6 +109,7 @@ def _cell(position: float, start: int, size: int) -> int:
 
 @kernel
 def _along(u0: float, v0: float, u1: float, v1: float, u: float) -> float:
+    """Return a line's ``v`` at ``u``. The ends are in one order, so each tile rounds it alike."""
     return v0 + (v1 - v0) * ((u - u0) / (u1 - u0))
 
 

@@ -13,6 +13,8 @@ from xdrain._algorithms.tiles.contract import Input, Like
 
 @dataclass(frozen=True)
 class _Extreme(AlongPaths):
+    """The least of some values is the negative of the greatest of their negatives."""
+
     inputs = CODES, Input("values")
     dtype = Like("values")
     blank = -np.inf
@@ -28,11 +30,15 @@ class _Extreme(AlongPaths):
 
 
 class ExtremeAbove(_Extreme, FromUpstream):
+    """The extreme of the values at and upstream of each cell."""
+
     def flow(self, forest: Forest, values: Array) -> None:
         forest.max_down(values)
 
 
 class ExtremeBelow(_Extreme, FromDownstream):
+    """The extreme of the values on each cell's path."""
+
     def flow(self, forest: Forest, values: Array) -> None:
         forest.max_up(values)
 

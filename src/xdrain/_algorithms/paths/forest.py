@@ -34,6 +34,8 @@ class Links(NamedTuple):
 
 @dataclass
 class Forest:
+    """The nodes of a box, and where each flows."""
+
     box: Box
     #: The nodes' ids, or None if the nodes are all the cells of the box.
     ids: Array | None

@@ -74,6 +74,8 @@ class Lengths(AlongPaths):
 
 @dataclass(frozen=True)
 class LengthDown(Lengths, FromDownstream):
+    """The length from each cell to the last cell of its path."""
+
     def nodes(self, box: Box, codes: Array, sizes: CellSizes) -> Array:
         return self.steps(codes, sizes)
 
@@ -100,7 +102,9 @@ class Longest(AlongPaths):
     """A node is the longest path that reaches it, and the length of its own step."""
 
     def from_steps(self, steps: Array) -> Array:
-        return np.stack([np.zeros_like(steps), steps], axis=2)
+        nodes = np.zeros((*steps.shape[:2], 2, *steps.shape[2:]), steps.dtype)
+        nodes[:, :, 1] = steps
+        return nodes
 
     def pass_on(self, forest: Forest, longest: Array, steps: Array) -> None:
         _longest_down(forest.down, forest.order, longest, steps)
@@ -126,6 +130,8 @@ class Longest(AlongPaths):
 
 @dataclass(frozen=True)
 class LongestPath(Lengths, Longest):
+    """The length of the longest path that reaches each cell."""
+
     def nodes(self, box: Box, codes: Array, sizes: CellSizes) -> Array:
         return self.from_steps(self.steps(codes, sizes))
 
@@ -145,5 +151,6 @@ class CellsToOutlet(FromDownstream):
 
 @kernel
 def _longest_down(down: Array, order: Array, longest: Array, steps: Array) -> None:
+    """``order`` has each node before its next, so a longest path is final when it is read."""
     for node in order:
         longest[down[node]] = max(longest[down[node]], longest[node] + steps[node])

@@ -66,12 +66,14 @@ def _main_donors(codes: Array, brings: Array, out: Array) -> None:
 def _greater(
     best: tuple[float, np.uint8], code: np.uint8, brings: float, towards: np.uint8
 ) -> tuple[float, np.uint8]:
+    """A neighbour counts only if it flows here. The first of equals wins."""
     wins = (code == towards) & (brings > best[0])
     return (brings if wins else best[0]), (towards if wins else best[1])
 
 
 @kernel
 def _only_main(main: Array, southward: Array, eastward: Array, codes: Array) -> None:
+    """Make a sink of each cell whose code is not that of its next cell's main donor."""
     for row in range(codes.shape[0]):
         for col in range(codes.shape[1]):
             code = codes[row, col]

@@ -31,6 +31,8 @@ class _Stretches(NamedTuple):
 
 
 class _Block(NamedTuple):
+    """A block's state: the forest of its parts' boundary nodes, and their values."""
+
     forest: Forest
     nodes: Array
     #: For each part, where its boundary nodes stand among the block's nodes.

@@ -8,8 +8,7 @@ from xdrain._algorithms.depressions.surface import at_end_of_data
 from xdrain._algorithms.geometry.rasterise import Shapes, stroked_cells
 from xdrain._algorithms.tiles.adjacency import inner
 from xdrain._algorithms.tiles.box import Array, Box, positions
-from xdrain._algorithms.tiles.compass import is_sea
-from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Like, Local
+from xdrain._algorithms.tiles.contract import HEIGHTS, SEA, Input, Like, Local
 from xdrain._algorithms.tiles.notices import CULVERT_LOG
 from xdrain._algorithms.tiles.reductions import ByLabel, Table
 
@@ -22,29 +21,36 @@ def where_true(value: float, box: Box, mask: Array) -> Array:
     return np.where(mask, value, np.nan)
 
 
-def river_beds(has_sea: bool, box: Box, z: Array, depths: Array) -> Array:
+def river_beds(box: Box, z: Array, sea: Array | None, depths: Array) -> Array:
     """Return a surface's heights under the rivers, and NaN elsewhere. The sea is never lowest."""
-    beds = np.where(is_sea(z), np.inf, z) if has_sea else z
+    beds = z if sea is None else np.where(sea, np.inf, z)
     return np.where(np.isnan(depths), np.nan, beds)
 
 
 @dataclass(frozen=True)
 class BurnStreams(Local):
-    """``lowest`` has, on each river cell, the least of its network's `river_beds`."""
+    """Lower the rivers' cells, without opening a way off the data where one of them enters it.
 
-    inputs = HEIGHTS, Input("voids"), Input("depths"), Input("lowest")
+    A trench that reaches the data's end is an outlet there. Where a river enters, that outlet would
+    be lower than the river's own bed for a long way down, and the river would run backwards. So the
+    cells at the data's end are left as they are, except where a connected network of rivers is
+    lowest. ``lowest`` has, on each river cell, the least of its network's `river_beds`.
+    """
+
+    inputs = HEIGHTS, SEA, Input("voids"), Input("depths"), Input("lowest")
     halo = 1
     dtype = Like("z")
-    has_sea: bool
     highest_shore: float
 
-    def apply(self, box: Box, z: Array, voids: Array, depths: Array, lowest: Array) -> Array:
-        heights = inner(z) + 0  # A copy, in which the sea is a plain 0 again.
-        is_left = at_end_of_data(z, self.has_sea, self.highest_shore) & (heights != lowest)
-        if self.has_sea:
+    def apply(
+        self, box: Box, z: Array, sea: Array | None, voids: Array, depths: Array, lowest: Array
+    ) -> Array:
+        heights = inner(z) + 0  # A copy, in which -0.0 is 0.0.
+        is_left = at_end_of_data(z, sea, self.highest_shore) & (heights != lowest)
+        if sea is not None:
             # A river ends at the shore: a trench in the sea would make land of it. A channel that
             # lies wholly at 0 is meant to be burned.
-            is_left = np.where(is_sea(inner(z)), lowest < np.inf, is_left)
+            is_left = np.where(inner(sea), lowest < np.inf, is_left)
         burned = ~np.isnan(depths) & ~is_left
         heights[burned] = heights[burned] - depths[burned]
         heights[voids] = np.nan
@@ -53,7 +59,10 @@ class BurnStreams(Local):
 
 @dataclass(frozen=True)
 class Inverts(ByLabel):
-    """The lowest "height" under each line and the "top" one, or NaN if it has none."""
+    """The lowest "height" under each culvert's line and the "top" one, or NaN if it has none.
+
+    The shapes' values number the lines.
+    """
 
     inputs = HEIGHTS, Input("lines")
 

@@ -16,6 +16,8 @@ _WALL = 1e29
 
 
 class _Emptied(NamedTuple):
+    """A tile's state: its heights, with the lakes as bottomless pits."""
+
     ground: Array
     missing: Array
     pits: Pits

@@ -22,6 +22,8 @@ from xdrain._algorithms.tiles.reductions import Gather
 
 
 class LinkLines(NamedTuple):
+    """A row of ``columns`` and a line for each link."""
+
     columns: dict[str, Array]
     #: The columns and rows of all vertices, and the link that each belongs to.
     vertices: Array
@@ -29,6 +31,8 @@ class LinkLines(NamedTuple):
 
 
 class StreamCells(NamedTuple):
+    """Cells of streams, by rising id, with what a line needs to know of each."""
+
     ids: Array
     codes: Array
     #: Each of these may be None: upstream areas, heights, and the labels of links.

@@ -53,6 +53,8 @@ class _Cells(NamedTuple):
 
 
 class _Labelled(NamedTuple):
+    """A box's state: its stream cells, and the labels that it could give them."""
+
     ids: Array
     #: 0 where the link is not whole in this box.
     labels: Array
@@ -134,6 +136,7 @@ def _label(
     max_length: float,
     labels: Array,
 ) -> None:
+    """Cut each link that is whole in this box. The cells of any other keep the label 0."""
     link, parts = np.empty(ids.size, np.int64), np.empty(ids.size, np.int64)
     for first in np.flatnonzero(is_first):
         cell, size, length = first, 0, 0.0

@@ -79,6 +79,7 @@ def _pass_on(values: Array, node: np.uint32, below: np.uint32) -> None:
 
 @kernel
 def _complete(down: Array, order: Array, values: Array) -> None:
+    """Pass each order on. A node comes after all its donors, so its state is final by then."""
     for node in order:
         if down[node] < down.size:
             _pass_on(values, node, down[node])

@@ -228,11 +228,13 @@ def _neighbours(keys: Array, table: Array) -> None:
 
 @kernel
 def _over_and_under(bits: np.uint64) -> np.uint64:
+    """Add the cells to the north and south, within the block."""
     return bits | bits << _8 | bits >> _8
 
 
 @kernel
 def _beside(bits: np.uint64) -> np.uint64:
+    """Add the cells to the east and west. The masks keep a row from spilling into the next."""
     return bits | (bits & ~_LAST_COLUMN) << _1 | (bits & ~_FIRST_COLUMN) >> _1
 
 

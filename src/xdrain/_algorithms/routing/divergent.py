@@ -44,6 +44,8 @@ def bearings(dx: Array, dy: Array) -> Array:
 
 
 class _Drained(NamedTuple):
+    """A tile's state: D8's own, with the heights from which the flow is then split."""
+
     tile: Undrained
     #: With a halo of one.
     z: Array
@@ -52,10 +54,12 @@ class _Drained(NamedTuple):
 
 
 class _Divergent(FlatDrainage[_Drained]):
+    """Find D8's directions first, since they cross the flats, and then split the flow."""
+
     def summarise(
-        self, box: Box, z: Array, sinks: Array | None, sizes: CellSizes
+        self, box: Box, z: Array, sea: Array | None, sinks: Array | None, sizes: CellSizes
     ) -> tuple[Crossing | None, _Drained]:
-        summary, tile = self.survey(box, z, sinks, sizes, seed=None)
+        summary, tile = self.survey(box, z, sea, sinks, sizes, seed=None)
         own = slice(self.halo, -self.halo)
         return summary, _Drained(tile, inner(z), sizes.dx[own], sizes.dy[own])
 
@@ -69,6 +73,8 @@ class _Divergent(FlatDrainage[_Drained]):
 
 @dataclass(frozen=True)
 class DInfinity(_Divergent):
+    """One angle for each cell: that of its steepest facet."""
+
     dtype = np.float32
 
     def split(self, codes: Array, z: Array, dx: Array, dy: Array) -> Array:
@@ -79,6 +85,8 @@ class DInfinity(_Divergent):
 
 @dataclass(frozen=True)
 class MultipleFlow(_Divergent):
+    """Eight shares for each cell, of which each lower neighbour gets one (MFD)."""
+
     dtype = np.float32
     channels = 8
     working_bytes = 180
@@ -92,6 +100,7 @@ class MultipleFlow(_Divergent):
 
 @kernel
 def _drop(z: Array, row: int, col: int, way: int) -> float:
+    """Return the fall to one neighbour, in float64, which holds it exactly. ``z`` has a halo."""
     return np.float64(z[row + 1, col + 1]) - z[row + 1 + SOUTH[way], col + 1 + EAST[way]]
 
 

@@ -30,6 +30,8 @@ _LEAP = 2
 
 @dataclass(frozen=True)
 class Encoding:
+    """One tool's codes, and how it marks sinks, nodata and the cells that leave the grid."""
+
     name: str
     #: The codes of north, north-east and so on, clockwise.
     codes: tuple[int, ...]
@@ -153,6 +155,8 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Export(Local):
+    """Write xdrain's codes in another tool's encoding."""
+
     #: To see which cells flow off the grid or into nodata.
     halo = 1
     encoding: Encoding

@@ -18,8 +18,8 @@ from xdrain._algorithms.routing.bitset import Bitset, Distances, Search
 from xdrain._algorithms.routing.steepest_descent import FLAT, steepest
 from xdrain._algorithms.tiles.adjacency import closes, has_seams, inner, ring_lines, seam_lines
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
-from xdrain._algorithms.tiles.compass import NE, NODATA, NW, SE, SINK, SW, E, N, S, W, is_sea
-from xdrain._algorithms.tiles.contract import HEIGHTS, SINKS, Input, Subtasks, Sweep, TileState
+from xdrain._algorithms.tiles.compass import NE, NODATA, NW, SE, SINK, SW, E, N, S, W
+from xdrain._algorithms.tiles.contract import HEIGHTS, SEA, SINKS, Input, Subtasks, Sweep, TileState
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.tiles.noise import noise
 
@@ -53,23 +53,26 @@ class Undrained(NamedTuple):
     flats: _Flats
 
 
-@dataclass(frozen=True, kw_only=True)
 class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Distances]]):
     """The steps that all methods of directions share.
 
     An answer is two sets of distances on the tiles' rims: from exits, and from higher ground.
     """
 
-    inputs: ClassVar[Sequence[Input]] = HEIGHTS, SINKS, Input("sizes", optional=True)
+    inputs: ClassVar[Sequence[Input]] = HEIGHTS, SEA, SINKS, Input("sizes", optional=True)
     label = "directions"
     #: Whether a cell across a seam is flat depends on its own neighbours.
     halo = 2
     subtasks = 2
-    #: Whether the sea is marked in ``z``. It gets no direction, and is an exit for level land.
-    has_sea: bool = False
 
     def survey(
-        self, box: Box, z: Array, sinks: Array | None, sizes: CellSizes | None, seed: int | None
+        self,
+        box: Box,
+        z: Array,
+        sea: Array | None,
+        sinks: Array | None,
+        sizes: CellSizes | None,
+        seed: int | None,
     ) -> tuple[Crossing | None, Undrained]:
         """Find the steepest descents, and the flats that are left. With a seed, they are rho8's."""
         dx, dy = np.ones((2, z.shape[0])) if sizes is None else sizes[:2]
@@ -77,7 +80,7 @@ class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Dista
         corner, shape = (box.top - 1, box.left - 1), inner(z).shape
         chance = None if seed is None else noise(seed, 0, *corner, shape)
         ringed, level = steepest(z, dx[1:-1], dy[1:-1], chance)
-        if self.has_sea and (sea := is_sea(z)).any():
+        if sea is not None and sea.any():  # Without a direction, it is an exit for level land too.
             ringed[inner(sea)] = NODATA
         if sinks is not None:
             ringed[inner(sinks) & (ringed != NODATA)] = SINK
@@ -145,14 +148,16 @@ def _measure(cells: Bitset, around: int, start: Bitset, rows: Array, cols: Array
 
 @dataclass(frozen=True)
 class D8(FlatDrainage[Undrained]):
+    """Point each cell at its steepest lower neighbour or, on a flat, towards an exit."""
+
     dtype = np.uint8
     #: With a seed, the directions are those of rho8.
     seed: int | None = None
 
     def summarise(
-        self, box: Box, z: Array, sinks: Array | None, sizes: CellSizes | None
+        self, box: Box, z: Array, sea: Array | None, sinks: Array | None, sizes: CellSizes | None
     ) -> tuple[Crossing | None, Undrained]:
-        return self.survey(box, z, sinks, sizes, self.seed)
+        return self.survey(box, z, sea, sinks, sizes, self.seed)
 
     def finish(self, box: Box, state: Undrained, answer: list[Distances] | None) -> Array:
         return self.drain(box, state, answer)
@@ -184,6 +189,7 @@ def _find_exits(ringed: Array, level: Array, codes: Array, kinds: Array) -> None
 
 @kernel
 def _exit(code: np.uint8, neighbour: np.uint8, equal: np.uint8, towards: np.uint8) -> np.uint8:
+    """A level neighbour that is not flat drains, and so is an exit."""
     return towards if (neighbour != FLAT) & (equal & towards != 0) else code
 
 
@@ -216,6 +222,7 @@ def _descend_scores(codes: Array, scores: Array, drains: Array, out: Array) -> N
 def _least(
     best: tuple[np.int8, np.uint8], own: np.uint8, score: np.uint8, ok: np.uint8, towards: np.uint8
 ) -> tuple[np.int8, np.uint8]:
+    """Keep the neighbour whose score falls most. The first of equals wins."""
     # A neighbour that does not drain counts as no change, which never wins.
     change = np.int8((score - own) & ok)
     return (change if change < best[0] else best[0]), (towards if change < best[0] else best[1])

@@ -22,6 +22,8 @@ from xdrain._algorithms.tiles.jit import kernel
 
 
 class _Forks(NamedTuple):
+    """A box's summary: its flow graph, contracted to the forks."""
+
     graph: FlowGraph
     #: The ids of the cells that its inlets and its outlets stand for.
     inlets: Array
@@ -33,6 +35,8 @@ class _Forks(NamedTuple):
 
 
 class _TileSums(NamedTuple):
+    """A tile's state: its sums, and the graph of the cells that wait for inflow."""
+
     #: Final, but for the open cells.
     sums: Array
     open: FlowGraph
@@ -103,7 +107,9 @@ class DivergentAccumulation(Sweep[_Forks, _TileSums, _BlockLinks, Array]):
     ) -> tuple[_Forks, _TileSums]:
         if weights is None:
             weights = sizes.area[:, None] if self.areas else np.ones((box.shape[0], 1))
-        lanes = Lanes.of(span or self.areas or Span(1, 1), box.height * box.width, self.skipna)
+        lanes = Lanes.of(
+            span or self.areas or Span.of(weights), box.height * box.width, self.skipna
+        )
         edges, missing = receivers(self.storage, box, stored, sizes)
         ringed, rim = _Ringed(box), adjacency.rim(box)
         outlets, beyond = ringed.outlets()

@@ -84,6 +84,7 @@ def _as_words(units: float) -> tuple[np.int64, np.int64]:
 
 @kernel
 def _carried(whole: np.int64, fraction: np.int64) -> tuple[np.int64, np.int64]:
+    """Return the same amount, with a fraction from 0 up to a whole unit."""
     return whole + (fraction >> _FRACTION_BITS), fraction & (_ONE - 1)
 
 
@@ -96,6 +97,7 @@ def _as_float(whole: np.int64, fraction: np.int64) -> float:
 
 @kernel
 def _widen(weights: Array, scale: float, least: float, above: float, lane: Array) -> None:
+    """Turn the weights that belong to this lane into amounts. Any other, NaN too, is 0 here."""
     for row in range(weights.shape[0]):
         given, words = weights[row], lane[row + 1, 1:-1]
         for col in range(words.shape[0]):
@@ -106,6 +108,7 @@ def _widen(weights: Array, scale: float, least: float, above: float, lane: Array
 
 @kernel
 def _narrow(lane: Array, ring: int, unit: float, sums: Array) -> None:
+    """Add one lane's amounts to the sums, as floats."""
     for row in range(sums.shape[0]):
         words, out = lane[row + ring, ring:], sums[row]
         for col in range(out.size):
@@ -114,6 +117,7 @@ def _narrow(lane: Array, ring: int, unit: float, sums: Array) -> None:
 
 @kernel
 def _add(lane: Array, node: np.uint32, whole: np.int64, fraction: np.int64) -> None:
+    """Add to a node's amount, which is carried afterwards as it was before."""
     lane[node, 0], lane[node, 1] = _carried(lane[node, 0] + whole, lane[node, 1] + fraction)
 
 

@@ -195,6 +195,7 @@ def _float32_at_least(values: Array) -> Array:
 
 @kernel
 def _count_donors(below: Array, waiting: Array) -> None:
+    """Count in twos, since `pass_on` keeps the lowest bit for "queued"."""
     for node in below:
         waiting[node] += 2
 
@@ -222,6 +223,7 @@ def _find_forks(first: Array, below: Array, is_outlet: Array, ahead: Array, is_f
 
 @kernel
 def _count_edges(first: Array, nodes: Array, new_first: Array) -> None:
+    """Fill in `FlowGraph.first` for a graph of these nodes alone."""
     new_first[0] = 0
     for i in range(nodes.size):
         new_first[i + 1] = new_first[i] + (first[nodes[i] + 1] - first[nodes[i]])
@@ -237,6 +239,7 @@ def _copy_edges(
     new_below: Array,
     new_shares: Array,
 ) -> None:
+    """Copy these nodes' edges in their order, so that the largest share stays first."""
     at = np.uint64(0)
     for node in nodes:
         for edge in range(first[node], first[node + 1]):

@@ -26,6 +26,7 @@ def steepest(z: Array, dx: Array, dy: Array, chance: Array | None = None) -> tup
 
 @kernel
 def _steepest(z: Array, dx: Array, dy: Array, diagonal: Array, codes: Array, level: Array) -> None:
+    """Row by row, since the cells of one row have the same size."""
     for row in range(codes.shape[0]):
         up, mid, down, out = z[row], z[row + 1], z[row + 2], codes[row]
         _without_descent(up, mid, down, out, level[row])
@@ -100,5 +101,6 @@ def _descent(
 
 @kernel
 def _lower(lowest: tuple[float, np.int32], z: float, towards: np.uint8) -> tuple[float, np.int32]:
+    """Keep the lower neighbour and its code. The first of equals wins, and NaN never does."""
     is_lower = z < lowest[0]
     return (z if is_lower else lowest[0]), (np.int32(towards) if is_lower else lowest[1])

@@ -59,6 +59,7 @@ class Angle(NamedTuple):
 # These are kernels since NumPy's own functions may round by a value's place in its array.
 @kernel
 def _sines_and_cosines(values: Array, radians: float, flat: float, parts: Array) -> None:
+    """A marker of flat ground has no direction, and gives NaN."""
     for i in range(values.size):
         angle = np.nan if values[i] == flat else np.float64(values[i]) * radians
         parts[0, i], parts[1, i] = np.sin(angle), np.cos(angle)
@@ -66,6 +67,7 @@ def _sines_and_cosines(values: Array, radians: float, flat: float, parts: Array)
 
 @kernel
 def _mean_and_std(sines: Array, cosines: Array, turn: float, found: Array) -> None:
+    """From the direction of each mean vector, and from its length."""
     per_radian = turn / (2 * np.pi)
     for i in range(sines.size):
         length = np.hypot(sines[i], cosines[i])

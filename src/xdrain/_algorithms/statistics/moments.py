@@ -38,6 +38,7 @@ def statistic(name: str, moments: Array) -> Array:
 def _pool(
     into: Array, count: float, area: float, mean: float, squares: float, total: float
 ) -> None:
+    """Add a part's moments to a whole's. The squares stay those about the joint mean."""
     joint = into[AREA] + area
     apart, share = mean - into[MEAN], area / joint if joint else 1.0
     into[SQUARES] += squares + apart * apart * into[AREA] * share

@@ -23,6 +23,8 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Overlaps(Reduction[Pairs]):
+    """How many of each label's cells, and what area, have their centres in each coarse cell."""
+
     inputs = Input("labels"), SIZES
     #: Gives the coarse cell under each cell of a box, or -1.
     cells_under: Callable[[Box], Array]

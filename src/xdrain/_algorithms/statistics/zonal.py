@@ -10,7 +10,7 @@ from xdrain._algorithms.statistics import moments as m
 from xdrain._algorithms.statistics.circular import Angle
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.contract import SIZES, Input, Reduction
-from xdrain._algorithms.tiles.fixed_point import limbs_of, product, whole_numbers
+from xdrain._algorithms.tiles.fixed_point import product, sums_by_place, whole_numbers
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.tiles.markers import Ends, Screening
 from xdrain._algorithms.tiles.reductions import ByLabel, Table, numbered
@@ -42,7 +42,7 @@ class ZonalSums(ByLabel):
         columns = {"cells": cells, "count": count}
 
         def add(name: str, *terms: Array) -> None:
-            columns.update(limbs_of(name, places, found.size, *terms))
+            columns.update(sums_by_place(name, places, found.size, *terms))
 
         _count(places, np.empty(0) if values is None else values.reshape(-1), cells, count)
         areas = None if self.cell_area else np.repeat(sizes.area, box.shape[1]).reshape(box.shape)
@@ -112,6 +112,8 @@ def _quotients(above: _Exact, below: _Exact | None = None) -> Array:
 
 
 class Summed(NamedTuple):
+    """The summary of `VariableSums`."""
+
     #: The sums of each of the `VariableSums.parts`.
     tables: dict[str, Table]
     screened: Ends
@@ -168,6 +170,7 @@ def _count(places: Array, values: Array, cells: Array, count: Array) -> None:
 
 @kernel
 def _extremes(places: Array, values: Array, least: Array, greatest: Array) -> None:
+    """Widen each place's extremes to its values. NaN fails both comparisons."""
     for i in range(places.size):
         value, place = np.float64(values[i]) + 0.0, places[i]  # So that -0 and 0 are one.
         if value < least[place]:

@@ -140,6 +140,7 @@ def _rises(up: Array, mid: Array, down: Array, col: int) -> tuple[float, float]:
 
 @kernel
 def slope(z: Array, dx: Array, dy: Array, out: Array) -> None:
+    """Degrees from level, by Horn's (1981) differences. float32 doubles the cells in a vector."""
     for row in range(out.shape[0]):
         up, mid, down, result = z[row], z[row + 1], z[row + 2], out[row]
         per_x, per_y = _F(0.125 / dx[row]), _F(0.125 / dy[row])
@@ -153,6 +154,7 @@ def slope(z: Array, dx: Array, dy: Array, out: Array) -> None:
 
 @kernel
 def aspect(z: Array, dx: Array, dy: Array, out: Array) -> None:
+    """Degrees clockwise from north. On level ground the angle is 0 over 0, which is NaN."""
     for row in range(out.shape[0]):
         up, mid, down, result = z[row], z[row + 1], z[row + 2], out[row]
         stretch = _F(dx[row] / dy[row])

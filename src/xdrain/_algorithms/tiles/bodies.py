@@ -57,7 +57,7 @@ class Runs(NamedTuple):
 
     def at(self, cells: Array) -> Array:
         """Return the body of each flat index, or -1."""
-        if not self.body_count:
+        if not self.starts.size:
             return np.full(cells.shape, -1)
         run = np.searchsorted(self.starts, cells, "right") - 1
         return np.where((run >= 0) & (cells < self.stops[run]), self.bodies[run], -1)
@@ -225,6 +225,7 @@ def _components(size: int, firsts: Array, seconds: Array) -> tuple[Array, int]:
 
 @kernel
 def _paint(starts: Array, stops: Array, out: Array) -> None:
+    """Set the cells of each run. Other cells stay as they are."""
     for run in range(starts.size):
         cells = out[starts[run] : stops[run]]
         for i in range(cells.size):

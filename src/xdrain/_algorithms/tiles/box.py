@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from affine import Affine
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -14,8 +13,72 @@ DType: TypeAlias = np.dtype[Any]
 MAX_TILE_CELLS = 2_000_000_000
 
 
+class Window(NamedTuple):
+    """A rectangle of cells, which need not lie in any grid. It has all the arithmetic of such."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    @classmethod
+    def around(cls, windows: Sequence["Window"]) -> "Window":
+        tops, bottoms, lefts, rights = zip(*windows, strict=True)
+        return cls(min(tops), max(bottoms), min(lefts), max(rights))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return max(self.bottom - self.top, 0), max(self.right - self.left, 0)
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def __and__(self, other: "Window") -> "Window":
+        """Return the cells that are in both. Their `size` may be 0."""
+        return Window(
+            max(self.top, other.top),
+            min(self.bottom, other.bottom),
+            max(self.left, other.left),
+            min(self.right, other.right),
+        )
+
+    def grown(self, rows: int, cols: int) -> "Window":
+        return Window(self.top - rows, self.bottom + rows, self.left - cols, self.right + cols)
+
+    def moved(self, rows: int, cols: int) -> "Window":
+        return Window(self.top + rows, self.bottom + rows, self.left + cols, self.right + cols)
+
+    def slices_in(self, other: "Window") -> tuple[slice, slice]:
+        """Return the part of another window's array that this one overlaps."""
+        top, bottom, left, right = self.moved(-other.top, -other.left)
+        return slice(max(top, 0), max(bottom, 0)), slice(max(left, 0), max(right, 0))
+
+    def blocks(self, height: int, width: int, touching: "Window | None" = None) -> list["Window"]:
+        """Cut the window up from its north-west corner. Return all the parts, or some."""
+        near = self & (touching or self)
+        top = near.top - (near.top - self.top) % height
+        left = near.left - (near.left - self.left) % width
+        return [
+            Window(row, row + height, col, col + width) & self
+            for row in range(top, near.bottom if near.size else top, height)
+            for col in range(left, near.right, width)
+        ]
+
+    def points(self, count: int, inset: float = 0.0) -> tuple[Array, Array]:
+        """Return the columns and rows of a lattice of points that spans the window."""
+        cols = np.linspace(self.left + inset, self.right - inset, count)
+        rows = np.linspace(self.top + inset, self.bottom - inset, count)
+        return cols + 0 * rows[:, None], rows[:, None] + 0 * cols
+
+    def touches(self, windows: Array) -> Array:
+        """Tell which of many windows, one in each row, share a cell with this one."""
+        top, bottom, left, right = windows.T
+        return (top < self.bottom) & (bottom > self.top) & (left < self.right) & (right > self.left)
+
+
 class Box(NamedTuple):
-    """A tile, or a block of tiles, in a grid of ``height`` by ``width`` cells.
+    """A tile, or a block of tiles, with its place in a grid of ``height`` by ``width``.
 
     A cell's id is its row-major index in the whole grid.
     """
@@ -32,6 +95,10 @@ class Box(NamedTuple):
     @classmethod
     def whole(cls, height: int, width: int, wraps: bool = False) -> "Box":
         return cls(0, height, 0, width, height, width, wraps)
+
+    @property
+    def window(self) -> Window:
+        return Window(self.top, self.bottom, self.left, self.right)
 
     @property
     def is_whole(self) -> bool:
@@ -63,14 +130,9 @@ class Box(NamedTuple):
         rows, cols = np.divmod(ids, self.width)
         return (rows >= self.top) & (rows < self.bottom) & (cols >= self.left) & (cols < self.right)
 
-    def overlaps(self, other: "Box") -> bool:
-        shares_rows = self.top < other.bottom and other.top < self.bottom
-        return shares_rows and self.left < other.right and other.left < self.right
-
     def slices_in(self, other: "Box") -> tuple[slice, slice]:
         """Return the part of another box's array that this one overlaps."""
-        rows = slice(max(self.top - other.top, 0), self.bottom - other.top)
-        return rows, slice(max(self.left - other.left, 0), self.right - other.left)
+        return self.window.slices_in(other.window)
 
     def local(self, ids: Array) -> Array:
         """Turn ids into flat indices of the box's own array."""
@@ -131,72 +193,6 @@ class JoinedCells:
     def gather(self, values: Sequence[Array]) -> Array:
         """Line up the parts' values with ``ids``."""
         return np.concatenate(values)[self._order]
-
-
-class Window(NamedTuple):
-    top: int
-    bottom: int
-    left: int
-    right: int
-
-    @classmethod
-    def around(cls, windows: Sequence["Window"]) -> "Window":
-        tops, bottoms, lefts, rights = zip(*windows, strict=True)
-        return cls(min(tops), max(bottoms), min(lefts), max(rights))
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return max(self.bottom - self.top, 0), max(self.right - self.left, 0)
-
-    @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    def __and__(self, other: "Window") -> "Window":
-        """Return the cells that are in both. Their `size` may be 0."""
-        return Window(
-            max(self.top, other.top),
-            min(self.bottom, other.bottom),
-            max(self.left, other.left),
-            min(self.right, other.right),
-        )
-
-    def grown(self, rows: int, cols: int) -> "Window":
-        return Window(self.top - rows, self.bottom + rows, self.left - cols, self.right + cols)
-
-    def moved(self, rows: int, cols: int) -> "Window":
-        return Window(self.top + rows, self.bottom + rows, self.left + cols, self.right + cols)
-
-    def within(self, outer: "Window") -> tuple[slice, slice]:
-        """Return the slices of these cells, in an array of the outer window's."""
-        top, bottom, left, right = self.moved(-outer.top, -outer.left)
-        return slice(top, bottom), slice(left, right)
-
-    def blocks(self, height: int, width: int, touching: "Window | None" = None) -> list["Window"]:
-        """Cut the window up from its north-west corner. Return all the parts, or some."""
-        near = self & (touching or self)
-        top = near.top - (near.top - self.top) % height
-        left = near.left - (near.left - self.left) % width
-        return [
-            Window(row, row + height, col, col + width) & self
-            for row in range(top, near.bottom if near.size else top, height)
-            for col in range(left, near.right, width)
-        ]
-
-    def transform(self, grid: Affine) -> Affine:
-        """Return the transform of the window's own array."""
-        return grid * Affine.translation(self.left, self.top)
-
-    def points(self, count: int, inset: float = 0.0) -> tuple[Array, Array]:
-        """Return the columns and rows of a lattice of points that spans the window."""
-        cols = np.linspace(self.left + inset, self.right - inset, count)
-        rows = np.linspace(self.top + inset, self.bottom - inset, count)
-        return cols + 0 * rows[:, None], rows[:, None] + 0 * cols
-
-    def touches(self, windows: Array) -> Array:
-        """Tell which of many windows, one in each row, share a cell with this one."""
-        top, bottom, left, right = windows.T
-        return (top < self.bottom) & (bottom > self.top) & (left < self.right) & (right > self.left)
 
 
 def own_labels(box: Box, where: Array) -> Array:

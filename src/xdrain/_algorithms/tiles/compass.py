@@ -13,9 +13,6 @@ NODATA = np.uint8(255)
 #: The input of every operation that follows D8 paths.
 CODES = Input("codes", beyond=int(NODATA))
 
-#: In a surface that has been searched for a sea, the height of the sea's cells and of no others.
-#: It compares equal to 0, so the sea needs no raster of its own, with its own halo.
-SEA_LEVEL = -0.0
 
 #: Name, code, rows south and columns east, in the order that settles ties.
 DIRECTIONS = (
@@ -33,12 +30,6 @@ DIRECTIONS = (
 SOUTHWARD, EASTWARD = np.zeros((2, 256), np.int64)
 for _, _code, _south, _east in DIRECTIONS:
     SOUTHWARD[_code], EASTWARD[_code] = _south, _east
-
-
-def is_sea(z: Array) -> Array:
-    """Return where a surface is at `SEA_LEVEL`, by the bits of its floats."""
-    bits = np.dtype(f"u{z.itemsize}")
-    return z.view(bits) == np.array(SEA_LEVEL, z.dtype).view(bits)
 
 
 def leads_to(codes: Array, haloed: Array) -> Array:

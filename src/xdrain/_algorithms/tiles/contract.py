@@ -42,6 +42,8 @@ class Input(NamedTuple):
 HEIGHTS = Input("z", beyond=np.nan)
 #: Cells that water may leave through.
 SINKS = Input("sinks", beyond=False, optional=True)
+#: Cells at 0 that are sea. They have no direction, and rivers end at them.
+SEA = Input("sea", beyond=False, optional=True)
 #: `CellSizes`, for the rows of the tile and of its halo.
 SIZES = Input("sizes")
 #: The metres in one unit of the `HEIGHTS`.

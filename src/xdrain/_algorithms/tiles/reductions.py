@@ -28,6 +28,8 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Extremes(Reduction[Range]):
+    """The least and the greatest of a slice's values, NaN aside."""
+
     inputs = (Input("values"),)
 
     def summarise(self, box: Box, values: Array) -> Range:
@@ -74,6 +76,8 @@ class Together(Reduction[tuple[Any, ...]]):
 
 
 class Table(NamedTuple):
+    """Columns that have a row for each label."""
+
     labels: Array
     columns: Mapping[str, Array]
 

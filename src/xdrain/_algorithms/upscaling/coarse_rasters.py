@@ -88,6 +88,8 @@ Leaps = tuple[Array, Array, Array]
 
 @dataclass(frozen=True)
 class FindLeaps(Gather[Leaps]):
+    """Gather the few cells whose next outlets lie beyond any halo."""
+
     inputs = (_REACHES,)
 
     def summarise(self, box: Box, reaches: Array) -> list[Leaps]:
@@ -124,6 +126,7 @@ class SubgridAreas(Local):
 
 @kernel
 def _take_away(south: Array, east: Array, areas: Array, out: Array) -> None:
+    """Subtract each outlet's area from that of its next, if that is in sight and in the tile."""
     for row in range(areas.shape[0]):
         for col in range(areas.shape[1]):
             down, across = south[row, col], east[row, col]
@@ -135,6 +138,7 @@ def _take_away(south: Array, east: Array, areas: Array, out: Array) -> None:
 
 @kernel
 def _direct(south: Array, east: Array, areas: Array, out: Array) -> None:
+    """Choose each cell's direction. Area always grows along one, so there is no loop."""
     for row in range(_SIGHT, areas.shape[0] - _SIGHT):
         for col in range(_SIGHT, areas.shape[1] - _SIGHT):
             down, across, area = south[row, col], east[row, col], areas[row, col]

@@ -41,6 +41,8 @@ _UNFINISHED = 0.3
 
 @dataclass(frozen=True)
 class ChooseOutlets(Local):
+    """Start from each coarse cell's first candidate, and improve on that in a few rounds."""
+
     halo = 2 * _APART * _ROUNDS
     dtype = np.float64
     channels = CHANNELS
@@ -153,6 +155,7 @@ def _cost(passages: Array, channels: Array, chosen: Array, row: int, col: int) -
 
 @kernel
 def _area(passages: Array, chosen: Array, row: int, col: int) -> float:
+    """Return the upstream area of a coarse cell's present outlet."""
     return passages[row, col, AREAS + chosen[row, col]]
 
 

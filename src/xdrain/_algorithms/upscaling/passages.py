@@ -16,6 +16,7 @@ from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.compass import CODES, DIRECTIONS, NODATA
 from xdrain._algorithms.tiles.contract import SIZES, Input, Local
 from xdrain._algorithms.tiles.jit import kernel
+from xdrain._algorithms.tiles.pointers import jump_to_ends
 
 CANDIDATES, WAYS, ENDS = 5, 16, 8
 #: The first channel of the areas, of the entries, and of the border.
@@ -24,6 +25,8 @@ AREAS, ENTRIES, BORDER = CANDIDATES, 2 * CANDIDATES, 3 * CANDIDATES
 STEPS = np.array([*(step[2:] for step in DIRECTIONS), (0, 0)])
 #: Any candidate but the first drains at least this share of a coarse cell.
 _LEAST_SHARE = 0.25
+#: Rows of coarse cells are taken together up to so many fine cells, which stay in the cache.
+_BAND_CELLS = 1 << 16
 _WAY_OF_CODE = np.full(256, ENDS)
 _WAY_OF_CODE[[code for _, code, _, _ in DIRECTIONS]] = range(8)
 
@@ -71,30 +74,44 @@ class Passages(Local):
         factor = self.factor
         out = np.full((*box.coarse(factor).shape, self.channels), -1.0)
         least = _LEAST_SHARE * factor**2 * sizes.area[::factor]
-        _pass_through(codes, areas, least, _effective_area(factor), border_channels(factor), out)
+        effective, channels = _effective_area(factor), border_channels(factor)
+        rows = max(_BAND_CELLS // (factor * box.shape[1]), 1)
+        for top in range(0, len(out), rows):
+            band = areas[top * factor : (top + rows) * factor]
+            leads_to, exits = np.empty(band.size, np.uint32), np.empty(band.size, np.int32)
+            _next_cells(codes[top * factor :][: len(band) + 2], factor, leads_to, exits)
+            jump_to_ends(leads_to)
+            own = out[top : top + rows]
+            _pass_through(band, leads_to, exits, least[top:], effective, channels, own)
         _find_entries(codes, areas, sizes.area, factor, out)
         return out
 
 
 @kernel
 def _pass_through(
-    codes: Array, areas: Array, least: Array, effective: Array, channels: Array, out: Array
+    band: Array,
+    leads_to: Array,
+    exits: Array,
+    least: Array,
+    effective: Array,
+    channels: Array,
+    out: Array,
 ) -> None:
-    """Work on one row of coarse cells at a time. A fine cell is a flat index in that band."""
-    factor, width = effective.shape[0], areas.shape[1]
-    leads_to, exits = np.empty(factor * width, np.uint32), np.empty(factor * width, np.int32)
+    """Fill in the candidates and the border of each coarse cell of a band of areas.
+
+    A fine cell is a flat index in the band, and ``leads_to`` has its exit.
+    """
+    factor, width, area = effective.shape[0], band.shape[1], band.reshape(-1)
     for row in range(out.shape[0]):
-        band = areas[row * factor : (row + 1) * factor]
-        height, area = band.shape[0], band.reshape(-1)
-        _next_cells(codes[row * factor : row * factor + height + 2], factor, leads_to, exits)
-        _jump(leads_to[: area.size])
+        top = row * factor
+        height = min(factor, band.shape[0] - top)
         for col in range(out.shape[1]):
             own, left = out[row, col], col * factor
             across, greatest, first = min(factor, width - left), 0.0, np.uint64(0)
             for anywhere in (False, True):  # A sliver of land may miss the effective area.
                 for r in range(0 if greatest else height):
                     for c in range(across):
-                        cell = np.uint64(r * width + left + c)
+                        cell = np.uint64((top + r) * width + left + c)
                         counts = anywhere | effective[r, c] | (exits[cell] % WAYS == ENDS)
                         wins = counts & (area[cell] > greatest)
                         greatest, first = (area[cell], cell) if wins else (greatest, first)
@@ -103,7 +120,7 @@ def _pass_through(
             own[0], own[AREAS] = exits[leads_to[first]], area[leads_to[first]]
             for r in range(height):
                 for c in range(0, across, 1 if r == 0 or r == factor - 1 else factor - 1):
-                    cell = np.uint64(r * width + left + c)
+                    cell = np.uint64((top + r) * width + left + c)
                     own[channels[r, c]] = found = exits[leads_to[cell]]
                     if (leads_to[cell] == cell) & (area[cell] >= least[row]) & (found != own[0]):
                         _insert(own, found, area[cell])
@@ -111,6 +128,7 @@ def _pass_through(
 
 @kernel
 def _find_entries(ringed: Array, areas: Array, cell_areas: Array, factor: int, out: Array) -> None:
+    """Find the entry of each candidate at which a path ends."""
     for row, col, candidate in np.ndindex(out.shape[0], out.shape[1], CANDIDATES):
         found = int(out[row, col, candidate])
         if found >= 0 and found % WAYS == ENDS:
@@ -150,31 +168,16 @@ def _next_cells(ringed: Array, factor: int, leads_to: Array, exits: Array) -> No
     """Point each cell at its next, and an exit at itself. Number each as if it were one."""
     width = ringed.shape[1] - 2
     for row in range(ringed.shape[0] - 2):
-        within = 0
+        down, within = row % factor, 0  # The place in the coarse cell.
         for col in range(width):
             way = _WAY_OF_CODE[ringed[row + 1, col + 1]]
             south, east = STEPS[way, 0], STEPS[way, 1]
             ends = ringed[np.uint64(row + 1 + south), np.uint64(col + 1 + east)] == NODATA
-            stays = (np.uint64(row + south) < factor) & (np.uint64(within + east) < factor)
+            stays = (np.uint64(down + south) < factor) & (np.uint64(within + east) < factor)
             cell = row * width + col
             leads_to[cell] = cell + (south * width + east) * (stays & (not ends))
-            exits[cell] = (row * factor + within) * WAYS + (ENDS if ends else way)
+            exits[cell] = (down * factor + within) * WAYS + (ENDS if ends else way)
             within = 0 if within == factor - 1 else within + 1
-
-
-@kernel
-def _jump(leads_to: Array) -> None:
-    """Jump pointers, forwards and backwards in turn, until all point at the end of their path."""
-    moved = True
-    while moved:
-        for i in range(leads_to.size):
-            leads_to[i] = leads_to[leads_to[i]]
-        moved = False
-        for i in range(leads_to.size):
-            cell = np.uint64(leads_to.size - 1 - i)
-            further = leads_to[leads_to[cell]]
-            moved |= leads_to[further] != further
-            leads_to[cell] = leads_to[further]
 
 
 @kernel

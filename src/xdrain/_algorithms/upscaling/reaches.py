@@ -34,6 +34,8 @@ _AN_END = -1
 
 
 class _TileReaches(NamedTuple):
+    """A tile's state: the forest of its outlets and its rim."""
+
     forest: Forest
     nodes: Array
     outlets: Array
@@ -45,6 +47,8 @@ class _TileReaches(NamedTuple):
 
 @dataclass(frozen=True)
 class Reaches(FromDownstream):
+    """For each coarse cell: its outlet, the next outlet downstream, and the river between them."""
+
     inputs: ClassVar[Sequence[Input]] = (
         *(CODES, SIZES, HEIGHTS._replace(optional=True)),
         Input("outlets", channels=chosen.CHANNELS, coarse=True),
@@ -168,6 +172,7 @@ def _walk(
 
 @kernel
 def _lead_up(down: Array, order: Array, values: Array) -> None:
+    """Going upstream, lead each node to the next outlet, unless its stretch already ends."""
     for node in order[::-1]:
         own, below = values[node], values[down[node]]
         if own[_NEXT]:

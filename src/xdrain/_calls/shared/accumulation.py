@@ -18,9 +18,9 @@ from xdrain._algorithms.routing.accumulation import (
 from xdrain._algorithms.routing.mfd_accumulation import DivergentAccumulation
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.decoding import Storage, at_least
-from xdrain._algorithms.tiles.fixed_point import Span, SpanOfWeights, quantum
-from xdrain._algorithms.tiles.reductions import Extremes, Range
-from xdrain._graph.layout import Cells
+from xdrain._algorithms.tiles.fixed_point import FindSpan, FixedPoint, Span, quantum
+from xdrain._algorithms.tiles.reductions import Range
+from xdrain._graph.layout import Cells, PerSlice
 from xdrain._xarray import read
 from xdrain._xarray.inputs import Inputs, Operand
 from xdrain._xarray.metadata import nodata, products, tags
@@ -44,30 +44,40 @@ class Paths(NamedTuple):
         return cls(read.codes(plan), method)
 
 
+class Weights(NamedTuple):
+    """Floats to be summed exactly, with the span that says how many digits that takes."""
+
+    weights: Cells
+    span: PerSlice[Span]
+
+    @classmethod
+    def of(cls, plan: Plan, cells: Cells) -> "Weights":
+        return cls(cells, plan.engine.reduce(FindSpan(), values=cells))
+
+    @classmethod
+    def of_input(cls, plan: Plan, role: str) -> "Weights":
+        """Return a user's raster, which is screened as its span is found."""
+        cells = read.unscreened(plan, role)
+        return cls(cells, read.screened(plan, role, cells, FindSpan()))
+
+
 def counts_along(plan: Plan, paths: Paths) -> Cells:
     if paths.method in tags.DIVERGENT:
-        return _spread(plan, paths)
+        return _divergent_sums(plan, paths)
     return plan.engine.sweep(CountCells(), codes=paths.cells)
 
 
-def upstream_sums(plan: Plan, given: Cells | str, skipna: bool) -> Cells:
-    """Sum some cells, or the input of this role, which is screened as its range is found."""
+def upstream_sums(plan: Plan, weights: Weights, skipna: bool) -> Cells:
+    """Sum along the main input, which is directions of any method."""
     paths = Paths.of(plan)
     if paths.method in tags.DIVERGENT:
-        weights = read.values(plan, given) if isinstance(given, str) else given
-        return _spread(plan, paths, weights, skipna=skipna)
-    if isinstance(given, str):
-        weights, extremes = read.unscreened(plan, given), read.extremes(plan, given)
-    else:
-        weights, extremes = given, plan.engine.reduce(Extremes(), values=given)
-    return plan.engine.sweep(
-        WeightedSum(skipna), codes=paths.cells, weights=weights, extremes=extremes
-    )
+        return _divergent_sums(plan, paths, weights, skipna=skipna)
+    return plan.engine.sweep(WeightedSum(skipna), codes=paths.cells, **weights._asdict())
 
 
 def areas_along_any(plan: Plan, paths: Paths) -> Cells:
     if paths.method in tags.DIVERGENT:
-        return _spread(plan, paths, areas=Span(*Range.of(plan.grid.cell_areas)))
+        return _divergent_sums(plan, paths, areas=Span.of(plan.grid.cell_areas))
     return areas_along(plan, paths.cells)
 
 
@@ -111,7 +121,7 @@ def _own_total(plan: Plan, product: Product) -> Plan | None:
 def areas_along(plan: Plan, codes: Cells) -> Cells:
     if (area := equal_area(plan)) is not None:
         return plan.engine.sweep(EqualAreas(area), codes=codes)
-    by_row = RowAreas(Range.of(plan.grid.cell_areas))
+    by_row = RowAreas(area_format(plan))
     return plan.engine.sweep(by_row, codes=codes, sizes=plan.cell_sizes(shape_only=True))
 
 
@@ -119,6 +129,11 @@ def equal_area(plan: Plan) -> float | None:
     """Return the area of every cell, if they all have the same."""
     areas = Range.of(plan.grid.cell_areas)
     return areas.low if areas.low == areas.high else None
+
+
+def area_format(plan: Plan) -> FixedPoint:
+    """Return the digits in which any of the grid's cells' areas add up exactly."""
+    return FixedPoint.of(Span.of(plan.grid.cell_areas), math.prod(plan.grid.shape))
 
 
 def as_areas(plan: Plan, need: str) -> Cells:
@@ -162,21 +177,20 @@ def _times(factor: float, box: Box, values: Array) -> Array:
     return np.multiply(values, factor, dtype=np.float64)
 
 
-def _spread(
+def _divergent_sums(
     plan: Plan,
     paths: Paths,
-    weights: Cells | None = None,
+    weights: Weights | None = None,
     areas: Span | None = None,
     skipna: bool = False,
 ) -> Cells:
     """Accumulate weights, or else areas or cells, along divergent directions."""
-    weighted = weights is not None
+    is_mfd, is_weighted = paths.method == "mfd", weights is not None
     return plan.engine.sweep(
-        DivergentAccumulation(paths.storage, paths.method == "mfd", areas, weighted, skipna),
+        DivergentAccumulation(paths.storage, is_mfd, areas, is_weighted, skipna),
         stored=paths.cells,
         sizes=plan.cell_sizes(shape_only=True),
-        weights=weights,
-        span=plan.engine.reduce(SpanOfWeights(), weights=weights) if weighted else None,
+        **(weights._asdict() if weights else {}),
     )
 
 

@@ -1,8 +1,9 @@
-"""x"""
+"""A call's DEM, read once, and the steps that lead from it to a surface and to its directions."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,34 +11,25 @@ import numpy as np
 from xdrain._algorithms.depressions.breach import Breach
 from xdrain._algorithms.depressions.carving import Carve, DrainFloors
 from xdrain._algorithms.depressions.false_edges import EdgeChecked
-from xdrain._algorithms.depressions.fill import Fill
+from xdrain._algorithms.depressions.fill import DepthLimitedFill, Fill, FillDepth, Submerged
 from xdrain._algorithms.depressions.sea import WithSea
 from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.routing.flats import D8, FlatDrainage
 from xdrain._algorithms.tiles.box import Array, Box, NumberedCells
-from xdrain._algorithms.tiles.compass import is_sea
 from xdrain._algorithms.tiles.decoding import Heights, as_integers
+from xdrain._algorithms.tiles.markers import ScreenedSweep, Screening
 from xdrain._geo import features
 from xdrain._graph.layout import Cells, PerTile
 from xdrain._xarray import read
-from xdrain._xarray.metadata import nodata, tags, units
+from xdrain._xarray.metadata import tags, units
 from xdrain._xarray.options import check_choice, check_number
 from xdrain._xarray.plan import Plan
 
 VoidRule: TypeAlias = Literal["cross", "drain"]
 SeaRule: TypeAlias = Literal["auto"] | None
 
-MAX_DISTANCE = 500
-
-#: Higher land lies on the line that a DEM was clipped along.
-_HIGHEST_SHORE_METRES = 50
-
-DEFAULT_DISTANCE = 50
-
-
-def keeps_storage(plan: Plan) -> bool:
-    """Tell whether filled heights can have the DEM's dtype and its form of nodata."""
-    return not read.height_decoder(plan).storage.packed
+#: In cells: how far a breach leads by default, and the most that a breach or a void may span.
+DEFAULT_DISTANCE, _MAX_DISTANCE = 50, 500
 
 
 def check_waters(voids: str, sea: str | None = None) -> None:
@@ -49,145 +41,198 @@ def check_waters(voids: str, sea: str | None = None) -> None:
 def reach_of(plan: Plan, max_distance: int) -> int:
     check_number("max_distance", max_distance, least=1, whole=True)
     reach = min(int(max_distance), max(plan.grid.shape))
-    if reach > MAX_DISTANCE:
-        raise ValueError(f"max_distance is in cells, and at most {MAX_DISTANCE}")
+    if reach > _MAX_DISTANCE:
+        raise ValueError(f"max_distance is in cells, and at most {_MAX_DISTANCE}")
     return reach
 
 
-def open_seas(plan: Plan) -> PerTile[NumberedCells] | None:
-    """Return the seeds of `mask_sea`, whose nodata is no void."""
-    seeds = tags.sea_seeds_of(plan.main)
-    if not seeds:
-        return None
-    return features.numbered_cells(features.cells_under(seeds, plan.grid, "seed", strict=False))
+@dataclass(frozen=True)
+class Dem:
+    """All that the steps below need of a DEM's place, nodata and tags. They read no metadata."""
+
+    plan: Plan
+    #: The heights in their own dtype, which is often half the size of floats, and their decoder.
+    stored: Cells
+    decode: Heights
+    #: False if ``stored`` had to be unpacked, so that a result cannot have the DEM's own dtype.
+    is_as_stored: bool
+    #: For markers of nodata that the DEM does not declare.
+    screening: Screening
+    #: In one unit of height.
+    metres: float
+    #: Where water leaves, besides the grid's edge: the sinks, and the seeds of `mask_sea`.
+    sinks: Cells | None
+    masked_seas: PerTile[NumberedCells] | None
+    #: Whether `mask_sea` made some of its nodata, and whether rivers or buildings were burned in.
+    is_masked: bool
+    is_burned: bool
+    #: The call's own ``voids`` and ``sea``.
+    voids_drain: bool
+    seeks_sea: bool
+
+    @classmethod
+    def of(cls, plan: Plan, voids: str = "cross", sea: str | None = None) -> "Dem":
+        decode, masked_seas = read.height_decoder(plan), None
+        is_as_stored = not decode.storage.packed
+        if seeds := tags.sea_seeds_of(plan.main):
+            under = features.cells_under(seeds, plan.grid, "seed", strict=False)
+            masked_seas = features.numbered_cells(under)
+        markers = decode.storage.markers if is_as_stored else ()
+        return cls(
+            plan,
+            stored=read.stored(plan) if is_as_stored else read.heights(plan),
+            decode=decode if is_as_stored else Heights.trusted(),
+            is_as_stored=is_as_stored,
+            screening=Screening(read.suspects(plan), declared=markers),
+            metres=units.height_unit(*plan.inputs["main"]) or 1.0,
+            sinks=read.mask(plan, "sinks") if "sinks" in plan.inputs else None,
+            masked_seas=masked_seas,
+            is_masked="masked" in tags.conditioning_of(plan.main),
+            is_burned=tags.is_burned(plan.main),
+            voids_drain=voids == "drain",
+            seeks_sea=sea is not None,
+        )
 
 
-def surface_of(
-    plan: Plan,
-    kind: Callable[..., Fill | LevelVoids],
-    outputs: Sequence[str],
-    voids: str,
-    sea: str | None,
-) -> list[Cells]:
-    """Return these outputs of `GivesSurface`, for the main input as it is or filled."""
-    if keeps_storage(plan):
-        decode, stored = read.height_decoder(plan), read.stored(plan)
-    else:
-        decode, stored = Heights.trusted(), read.heights(plan)
-    land = kind(decode, voids_drain=voids == "drain")
-    checked = EdgeChecked(
-        land if sea is None else WithSea(land, logs=True),
-        metres=units.height_unit(*plan.inputs["main"]) or 1.0,
-        # With "drain" rivers are meant to end at any nodata, and what `mask_sea` made is water.
-        refuses_cracks=voids == "cross" and "masked" not in tags.conditioning_of(plan.main),
-    )
-    return plan.engine.sweep_outputs(
-        read.screened_sweep(plan, checked),
-        outputs,
-        stored=stored,
-        sinks=read.sinks(plan),
-        seas=open_seas(plan),
-    )
+@dataclass(frozen=True)
+class Surface:
+    """What water flows over. Each of its rasters is made when it is first asked for."""
+
+    output: Callable[[str], Cells]
+    has_sea: bool
+
+    @cached_property
+    def elevation(self) -> Cells:
+        """The heights in the form of `Dem.stored`, with all their nodata."""
+        return self.output("elevation")
+
+    @cached_property
+    def z(self) -> Cells:
+        """The heights as floats. Voids have their levels, and only open nodata is NaN."""
+        return self.output("surface")
+
+    @cached_property
+    def voids(self) -> Cells:
+        return self.output("voids")
+
+    @cached_property
+    def sea(self) -> Cells | None:
+        return self.output("sea") if self.has_sea else None
 
 
-def directions_of(plan: Plan, z: Cells, method: FlatDrainage[Any]) -> Cells:
-    sizes = plan.cell_sizes(method.halo, shape_only=True)
-    return plan.engine.sweep(method, z=z, sinks=read.sinks(plan), sizes=sizes)
+class Routed(NamedTuple):
+    """Conditioned heights, and directions that never climb them."""
 
-
-def in_height_unit(plan: Plan, metres: float, z_factor: float | None = None) -> float:
-    """Return a height in the unit of the call's heights. An unknown unit counts as metres."""
-    heights = plan.inputs["elevation" if "elevation" in plan.inputs else "main"]
-    return metres / (z_factor or units.height_unit(*heights) or 1.0)
-
-
-def highest_shore(plan: Plan, z_factor: float | None = None) -> float:
-    """Return the height above the sea, in the unit of the call's elevation."""
-    return in_height_unit(plan, _HIGHEST_SHORE_METRES, z_factor)
-
-
-def highest_masked_shore(plan: Plan) -> float:
-    """Return the height itself, beside the sea that `mask_sea` made, or NaN if there is none."""
-    return tags.sea_level_of(plan.inputs["elevation"].array, plan.main) + highest_shore(plan)
-
-
-class Breached(NamedTuple):
-    heights: Cells
-    #: Whether the heights have the DEM's dtype and its form of nodata.
-    as_stored: bool
-    #: The surfaces that water flows over. Only the first has the sea marked.
-    before: Cells
-    after: Cells
-
-
-def breached(
-    plan: Plan, voids: str, sea: str | None, max_distance: int, max_depth: float | None
-) -> Breached:
-    if max_depth is not None:
-        check_number("max_depth", max_depth, least=0)
-    deepest = math.inf if max_depth is None else float(max_depth)
-    shore = highest_shore(plan) if tags.is_burned(plan.main) else None
-    breach = Breach(reach_of(plan, max_distance), sea is not None, deepest, shore)
-    engine, mask = plan.engine, read.sinks(plan)
-    before, holes = surface_of(plan, LevelVoids, ["surface", "voids"], voids, sea)
-    codes = engine.sweep(D8(has_sea=sea is not None), z=before, sinks=mask)
-    z = engine.local(breach, z=before, codes=codes, sinks=mask, voids=holes)
-    fill, outputs = Fill(Heights.trusted(), voids_drain=voids == "drain"), ["elevation", "surface"]
-    z, after = engine.sweep_outputs(fill, outputs, stored=z, sinks=mask, seas=open_seas(plan))
-    dtype = plan.main.dtype.newbyteorder("=")
-    if as_stored := dtype.kind != "f" and keeps_storage(plan):
-        marker = next(iter(nodata.storage_of(plan.main).markers), 0)
-        z = engine.map("integers", partial(as_integers, dtype, marker), z, dtype=dtype)
-    return Breached(z, as_stored, before, after)
-
-
-class Drained(NamedTuple):
-    """Conditioned heights, with their description, and directions that never climb them."""
-
-    heights: Cells
-    step: str
-    as_stored: bool
+    elevation: Cells
+    #: Whether the heights have the DEM's dtype and its form of nodata. Otherwise they have NaN.
+    is_as_stored: bool
     directions: Cells
 
 
-def by_filling(plan: Plan, voids: str, sea: str | None, method: FlatDrainage[Any]) -> Drained:
-    heights, surface = surface_of(plan, Fill, ["elevation", "surface"], voids, sea)
-    return Drained(heights, "filled", keeps_storage(plan), directions_of(plan, surface, method))
+def level_voids(dem: Dem) -> Surface:
+    """Return the DEM as it is, with a level in each void."""
+    return _first_pass(dem, LevelVoids(dem.decode, dem.voids_drain))
 
 
-def by_carving(plan: Plan, voids: str, sea: str | None) -> Drained:
-    stored, z, holes = surface_of(plan, LevelVoids, ["elevation", "surface", "voids"], voids, sea)
-    codes = directions_of(plan, z, D8(has_sea=sea is not None))
-    as_stored = keeps_storage(plan)
-    heights, codes = plan.engine.sweep_outputs(
-        Carve(read.height_decoder(plan) if as_stored else Heights.trusted()),
-        ["elevation", "codes"],
-        stored=stored,
-        z=z,
-        voids=holes,
-        codes=codes,
-        sinks=read.sinks(plan),
+def fill(dem: Dem) -> Surface:
+    return _first_pass(dem, Fill(dem.decode, dem.voids_drain))
+
+
+def fill_depth(dem: Dem) -> Cells:
+    return _first_pass(dem, FillDepth(dem.decode, dem.voids_drain)).output("depth")
+
+
+def fill_and_submerged(dem: Dem) -> tuple[Surface, Cells]:
+    """Return the filled surface, and the heights that lie under it."""
+    filled = _first_pass(dem, Submerged(dem.decode, dem.voids_drain))
+    return filled, filled.output("submerged")
+
+
+def submerged_by(dem: Dem, depth: float) -> Cells:
+    """Return the ground on which water can stand so deep."""
+    return _first_pass(dem, DepthLimitedFill(dem.decode, dem.voids_drain, depth)).output(
+        "submerged"
     )
-    del stored, z, holes  # In memory, each is as large as the DEM.
-    return Drained(heights, "filled", as_stored, plan.engine.sweep(DrainFloors(), codes=codes))
 
 
-def by_breaching(
-    plan: Plan,
-    voids: str,
-    sea: str | None,
-    method: FlatDrainage[Any],
-    max_distance: int | None,
-    max_depth: float | None,
-) -> Drained:
-    distance = DEFAULT_DISTANCE if max_distance is None else max_distance
-    heights, as_stored, before, surface = breached(plan, voids, sea, distance, max_depth)
+def _first_pass(dem: Dem, land: Fill | LevelVoids) -> Surface:
+    """Run the sweep that reads the DEM. The search for a sea, and all checks, ride in its tree."""
+    sweep = WithSea(land, logs=True) if dem.seeks_sea else land
+    # With "drain" rivers are meant to end at any nodata, and what `mask_sea` made is water.
+    checked = EdgeChecked(sweep, dem.metres, refuses_cracks=not (dem.voids_drain or dem.is_masked))
+    screened = ScreenedSweep(checked, dem.screening, "stored")
+    inputs = {"stored": dem.stored, "sinks": dem.sinks, "seas": dem.masked_seas}
+    return Surface(dem.plan.engine.sweep_outputs(screened, **inputs), dem.seeks_sea)
+
+
+def find_directions(dem: Dem, z: Cells, sea: Cells | None, method: FlatDrainage[Any]) -> Cells:
+    sizes = dem.plan.cell_sizes(method.halo, shape_only=True)
+    return dem.plan.engine.sweep(method, z=z, sea=sea, sinks=dem.sinks, sizes=sizes)
+
+
+def route_filled(dem: Dem, method: FlatDrainage[Any]) -> Routed:
+    filled = fill(dem)
+    directions = find_directions(dem, filled.z, filled.sea, method)
+    return Routed(filled.elevation, dem.is_as_stored, directions)
+
+
+def route_carved(dem: Dem) -> Routed:
+    engine, surface = dem.plan.engine, level_voids(dem)
+    carved = engine.sweep_outputs(
+        Carve(dem.decode),
+        stored=surface.elevation,
+        z=surface.z,
+        voids=surface.voids,
+        codes=find_directions(dem, surface.z, surface.sea, D8()),
+        sinks=dem.sinks,
+    )
+    del surface  # In memory, each of its rasters is as large as the DEM.
+    directions = engine.sweep(DrainFloors(), codes=carved("codes"))
+    return Routed(carved("elevation"), dem.is_as_stored, directions)
+
+
+def route_breached(
+    dem: Dem, method: FlatDrainage[Any], max_distance: int, max_depth: float | None
+) -> Routed:
+    before = level_voids(dem)
+    after = breach(dem, before, max_distance, max_depth)
+    z, sea = after.z, before.sea  # The sea is the DEM's own, so a polder raised to 0 stays land.
     if sea is not None:
-        surface = plan.engine.map("sea", _with_sea_of, before, surface, dtype=surface.dtype)
+        z = dem.plan.engine.map("sea", _with_water_of, z, before.z, sea, dtype=z.dtype)
     del before  # In memory, it is as large as the DEM.
-    return Drained(heights, "breached", as_stored, directions_of(plan, surface, method))
+    return Routed(*in_own_dtype(dem, after.elevation), find_directions(dem, z, sea, method))
 
 
-def _with_sea_of(box: Box, before: Array, after: Array) -> Array:
-    """Mark the DEM's own sea, with its open voids, so that a polder raised to 0 stays land."""
-    return np.where(is_sea(before) | np.isnan(before), before, after)
+def _with_water_of(box: Box, after: Array, before: Array, sea: Array) -> Array:
+    """The fill after a breach seeks no sea, and so gives a level to the voids that touch it."""
+    return np.where(sea | np.isnan(before), before, after)
+
+
+def breach(dem: Dem, surface: Surface, max_distance: int, max_depth: float | None) -> Surface:
+    """Cut channels into the surface of `level_voids`, and fill the depressions that are left."""
+    if max_depth is not None:
+        check_number("max_depth", max_depth, least=0)
+    plan, deepest = dem.plan, math.inf if max_depth is None else float(max_depth)
+    shore = read.highest_shore(plan) if dem.is_burned else None
+    cut = plan.engine.local(
+        Breach(reach_of(plan, max_distance), deepest, shore),
+        z=surface.z,
+        sea=surface.sea,
+        codes=plan.engine.sweep(D8(), z=surface.z, sea=surface.sea, sinks=dem.sinks),
+        sinks=dem.sinks,
+        voids=surface.voids,
+    )
+    rest = Fill(Heights.trusted(), dem.voids_drain)
+    filled = plan.engine.sweep_outputs(rest, stored=cut, sinks=dem.sinks, seas=dem.masked_seas)
+    return Surface(filled, has_sea=False)
+
+
+def in_own_dtype(dem: Dem, z: Cells) -> tuple[Cells, bool]:
+    """Turn the floats that came of an integer DEM back into integers. Tell whether it was one."""
+    dtype = dem.stored.dtype
+    if dtype.kind == "f":
+        return z, False
+    marker = next(iter(dem.decode.storage.markers), 0)
+    return dem.plan.engine.map(
+        "integers", partial(as_integers, dtype, marker), z, dtype=dtype
+    ), True

@@ -6,6 +6,8 @@ import xarray as xr
 
 from xdrain._graph.arrays import held_tiles, is_costly
 from xdrain._graph.scratch import Cache
+from xdrain._io.fingerprint import record
+from xdrain._xarray.lineage import Lineage
 from xdrain._xarray.options import how_to_run, set_options
 
 
@@ -26,3 +28,17 @@ def held(
         else one
         for one in arrays
     ]
+
+
+def held_for_writing(net: xr.Dataset, progress: str | None) -> xr.Dataset:
+    """As `held`, and with the fingerprints by which a resumed write knows its job."""
+    arrays = list(net.values())
+    pairs = zip(held(arrays, {}, progress), arrays, strict=True)
+    changed = [(new, old) for new, old in pairs if new is not old]
+    if changed:
+        from xdrain._io.stores.input_versions import state_of_inputs  # It imports zarr.
+
+        inputs = state_of_inputs(Lineage.of_dataset(net))
+        for new, old in changed:
+            record(new, old, inputs)
+    return net.assign({new.name: new.variable for new, _ in changed})

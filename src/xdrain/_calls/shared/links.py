@@ -54,16 +54,16 @@ def stream_cells(
     return plan.engine.reduce(FindStreamCells(), codes=codes, area=area, z=z, links=links)
 
 
-def links_of(plan: Plan, tiles: list[StreamCells], z_factor: float | None) -> LinkLines:
+def links_of(plan: Plan, tiles: list[StreamCells]) -> LinkLines:
     lines = link_lines(plan.grid.box, StreamCells.joined(tiles), plan.grid.cell_sizes)
     if "top" in lines.columns:
         drops = lines.columns["top"] - lines.columns["bottom"]
-        lines.columns["slope"] = slopes(plan, drops, lines.columns["length"], z_factor)
+        lines.columns["slope"] = slopes(plan, drops, lines.columns["length"])
     return lines
 
 
-def slopes(plan: Plan, drops: Array, lengths: Array, z_factor: float | None) -> Array:
+def slopes(plan: Plan, drops: Array, lengths: Array) -> Array:
     """Heights in an unknown unit give NaN, and no error, since the lines are of use without."""
-    is_known = z_factor is not None or units.height_unit(*plan.inputs["elevation"])
-    metres = read.z_factor(plan, z_factor, "elevation") if is_known else np.nan
+    is_known = plan.inputs.z_factor or units.height_unit(*plan.inputs["elevation"])
+    metres = read.z_factor(plan, "elevation") if is_known else np.nan
     return drops * metres / np.where(lengths > 0, lengths, np.nan)

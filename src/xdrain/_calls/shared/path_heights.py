@@ -23,6 +23,8 @@ from xdrain._xarray.variables import GROUND
 
 @dataclass(frozen=True)
 class PathHeights:
+    """A call on directions, and the heights that it may measure along them."""
+
     #: Of a call on directions. Its "elevation" is the ground, if the directions are of a burn.
     plan: Plan
     #: Whether "elevation" is that ground.

@@ -12,6 +12,8 @@ _AREA = re.compile(r"\s*(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*([a-z].*)")
 
 
 class Threshold(NamedTuple):
+    """The least that must drain through a cell."""
+
     value: float
     #: Whether the value is in square metres.
     is_area: bool

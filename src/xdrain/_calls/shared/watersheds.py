@@ -1,8 +1,8 @@
 """Find the whole watersheds of some outlets, for `delineate` and `catchment_stats`."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,7 +27,6 @@ from xdrain._algorithms.tiles.contract import Reduction
 from xdrain._algorithms.tiles.reductions import Together
 from xdrain._calls.routing import flow_accumulation
 from xdrain._calls.shared.accumulation import equal_area
-from xdrain._calls.shared.dem import highest_masked_shore, highest_shore, in_height_unit
 from xdrain._calls.shared.holding import held
 from xdrain._calls.shared.snapping import ground_input, reported_areas, snapped, with_columns
 from xdrain._calls.shared.zonal import Values, Zonal, checked_statistics, named_values
@@ -64,6 +63,8 @@ class Measures(NamedTuple):
 
 @dataclass(frozen=True)
 class Watersheds:
+    """Some outlets, how they nest, and the lazy zones that drain first to each of their cells."""
+
     plan: Plan
     #: The ids of the cells through which water leaves the outlets, in rising order.
     seeds: Array
@@ -111,10 +112,10 @@ class Watersheds:
     def labels(self) -> Array:
         return np.arange(1, self.seeds.size + 1)
 
-    def touches(self, box: Box) -> bool:
+    @cached_property
+    def touches(self) -> Callable[[Box], bool]:
         """Tell whether a box of any tiling may hold a zone. If there is none, one box is read."""
-        corner = Box(0, 1, 0, 1, box.height, box.width)
-        return any(map(box.overlaps, self.drainage.touched or [corner]))
+        return _in_any(self.drainage.touched or [Box.whole(1, 1)])
 
     def for_many(self) -> "Watersheds":
         """Return them with zones that several reductions share."""
@@ -256,16 +257,18 @@ def _has_shapes(shapes: PerTile[Any], box: Box) -> bool:
     return bool(shapes.function(box).values.size)
 
 
-def _in_any(boxes: Collection[Box]) -> Any:
-    return lambda block: any(map(block.overlaps, boxes))
+def _in_any(boxes: Collection[Box]) -> Callable[[Box], bool]:
+    windows = np.array([box.window for box in boxes])
+    return lambda block: bool(block.window.touches(windows).any())
 
 
 def contamination_limits(plan: Plan) -> Limits:
     """Return NaN for each, if the call has no elevation."""
     if "elevation" not in plan.inputs:
         return Limits(float("nan"), float("nan"), float("nan"))
-    depth = in_height_unit(plan, _HOLLOW_METRES)
-    return Limits(highest_shore(plan), highest_masked_shore(plan), depth)
+    shore = read.highest_shore(plan)
+    masked_sea = tags.sea_level_of(plan.inputs["elevation"].array, plan.main)  # Or NaN.
+    return Limits(shore, masked_sea + shore, read.in_height_unit(plan, _HOLLOW_METRES))
 
 
 def delineated(

@@ -45,6 +45,8 @@ _GDAL_SETTINGS = {
 
 @dataclass(frozen=True)
 class Header:
+    """All of a COG but its blocks."""
+
     #: Bands, rows and columns.
     shape: tuple[int, ...]
     dtype: DType

@@ -13,7 +13,6 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetWriter
 
 from xdrain._geo.grid import Grid
-from xdrain._graph.ancestry import underlying
 from xdrain._graph.running import require_scratch
 from xdrain._graph.writes import write_chunks
 from xdrain._io.cogs.assembly import Header, join
@@ -76,7 +75,7 @@ class _Raster:
         cells = array.variable.transpose(..., *self.grid.dims)[(..., *self.grid.north_up)]
         if cells.chunks is None:
             cells = cells.chunk(dict.fromkeys(cells.dims, 1) | dict.fromkeys(self.grid.dims, TILE))
-        self.cells = underlying(cells.data) if cells.ndim == 3 else underlying(cells.data)[None]
+        self.cells = cells.data if cells.ndim == 3 else cells.data[None]
         self.dtype, self.nodata = for_geotiff(array)
 
     def pyramid(self, draft: str) -> Pyramid:

@@ -14,6 +14,7 @@ import numpy as np
 
 from xdrain._algorithms.tiles.box import Array, DType
 from xdrain._algorithms.tiles.decoding import float_type
+from xdrain._graph.ancestry import rechunked
 from xdrain._graph.layout import Index
 from xdrain._graph.writes import Writers
 from xdrain._xarray.metadata.products import Coarsening
@@ -44,6 +45,8 @@ def compressed(block: Array) -> bytes:
 
 
 class TileBlocks(NamedTuple):
+    """Where one tile's blocks lie in its piece: a row of `ENTRY` for each."""
+
     draft: str
     entries: Array
 
@@ -128,7 +131,7 @@ def _as_integers(tile: Array, dtype: DType) -> Array:
 
 def _in_whole_blocks(cells: da.Array) -> da.Array:
     rows, cols = (-(-side // BLOCK) * BLOCK for side in cells.chunksize[1:])
-    return cells.rechunk({1: rows, 2: cols}, method="tasks")
+    return rechunked(cells, {1: rows, 2: cols})
 
 
 def _blocks(tile: Array) -> Iterator[tuple[int, int, Array]]:

@@ -24,6 +24,8 @@ SLACK = 0.05
 
 @dataclass(frozen=True, eq=False)
 class AlignedGroup:
+    """Files whose cells lie on one grid, which starts at the group's north-west corner."""
+
     crs: str | None
     transform: Affine
     #: Each tile's place. Their order does not depend on that of the files.

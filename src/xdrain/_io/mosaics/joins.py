@@ -48,7 +48,7 @@ def where_joins_may_be(values: Array, window: Window, files: Sequence[Window]) -
         for other in np.flatnonzero(file.touches(corners[:i])).tolist():
             zone = (file & files[other]).grown(WIDEST, WIDEST) & window
             seen = zone.grown(WIDEST, WIDEST) & window
-            if zone.size and _has_narrow_gaps(np.isnan(values[seen.within(window)]), zone, seen):
+            if zone.size and _has_narrow_gaps(np.isnan(values[seen.slices_in(window)]), zone, seen):
                 parts.append(zone)
     if parts and sum(part.size for part in parts) > Window.around(parts).size:
         return [Window.around(parts)]
@@ -59,7 +59,7 @@ def _has_narrow_gaps(missing: Array, zone: Window, seen: Window) -> bool:
     """A gap that runs out of what is seen counts with the length that it has so far."""
     if not missing.any():
         return False
-    rows, cols = zone.within(seen)
+    rows, cols = zone.slices_in(seen)
     for lines, along in ((missing[rows], cols), (missing.T[cols], rows)):
         _, firsts, lengths = _narrow_gaps(lines)
         if ((firsts < along.stop) & (firsts + lengths > along.start)).any():

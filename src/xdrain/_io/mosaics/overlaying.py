@@ -59,17 +59,17 @@ class MosaicTile:
             if not part.size:
                 continue
             values, ranks = warp(pieces, part) if warp else pieces.ranked(part)
-            there = out.cut(part.within(window))
+            there = out.cut(part.slices_in(window))
             known = ~np.isnan(values)
-            patches.append(Patch(owner, part.within(window), known, ranks != UNCOVERED))
+            patches.append(Patch(owner, part.slices_in(window), known, ranks != UNCOVERED))
             wins = known & (np.isnan(there.values) | (ranks > there.ranks))
             wins |= (there.ranks == UNCOVERED) & (ranks != UNCOVERED)
             np.copyto(there.values, values, where=wins)
             np.copyto(there.ranks, ranks, where=wins)
-            np.copyto(owners[part.within(window)], owner, where=wins)
+            np.copyto(owners[part.slices_in(window)], owner, where=wins)
         if self.closes_cracks:
             joined = out.values.copy()  # Apart, so that neither reaches further through the other.
             close_joins(joined, patches)
             close_cracks(out.values, owners)
             np.copyto(out.values, joined, where=np.isnan(out.values))
-        return np.ascontiguousarray(out.values[self.window.within(window)])
+        return np.ascontiguousarray(out.values[self.window.slices_in(window)])

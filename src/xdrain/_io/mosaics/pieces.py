@@ -105,7 +105,7 @@ class Pieces:
         for piece in pieces:
             part = piece.window & window
             values = piece.values(part)
-            np.copyto(out[part.within(window)], values, where=~np.isnan(values))
+            np.copyto(out[part.slices_in(window)], values, where=~np.isnan(values))
         return self._joined(window, out)
 
     def ranked(self, window: Window) -> Ranked:
@@ -114,7 +114,7 @@ class Pieces:
         out = Ranked.blank(outer, self.dtype)
         for piece in self.touching(outer):
             part = piece.window & outer
-            values, there = piece.values(part), out.cut(part.within(outer))
+            values, there = piece.values(part), out.cut(part.slices_in(outer))
             wins = ~np.isnan(values) | (there.ranks == UNCOVERED)
             np.copyto(there.values, values, where=wins)
             np.copyto(there.ranks, piece.rank, where=wins)
@@ -122,7 +122,7 @@ class Pieces:
             owners = np.where(out.ranks == UNCOVERED, np.int8(NOBODY), np.int8(ANYBODY))
             close_cracks(out.values, owners)
             out.ranks[(out.ranks == UNCOVERED) & (owners != NOBODY)] = CLOSED
-        values, ranks = out.cut(window.within(outer))
+        values, ranks = out.cut(window.slices_in(outer))
         joined = self._joined(window, values)
         if joined is not values:
             ranks[(ranks == UNCOVERED) & ~np.isnan(joined)] = CLOSED
@@ -145,12 +145,12 @@ class Pieces:
             heights, patches = np.full(outer.shape, np.nan, self.dtype), []
             for piece in self.touching(outer):
                 read = piece.window & outer
-                own, there = piece.values(read), read.within(outer)
+                own, there = piece.values(read), read.slices_in(outer)
                 patches.append(Patch(piece.name, there, ~np.isnan(own)))
                 np.copyto(heights[there], own, where=patches[-1].known)
             close_joins(heights, patches)
-            cells = out[part.within(window)]
-            np.copyto(cells, heights[part.within(outer)], where=np.isnan(cells))
+            cells = out[part.slices_in(window)]
+            np.copyto(cells, heights[part.slices_in(outer)], where=np.isnan(cells))
         return out
 
 
@@ -211,6 +211,8 @@ class _Neighbours(Local):
 
 @dataclass(frozen=True)
 class Screen:
+    """Refuse undeclared markers of nodata before interpolation blurs them into heights."""
+
     name: str
     heights: Heights
     suspects: tuple[Suspect, ...]

@@ -27,7 +27,7 @@ from xdrain._io.mosaics.source_files import (
     require_one_vertical_datum,
 )
 from xdrain._io.mosaics.target import GridRequest, TargetGrid, finest_first
-from xdrain._io.mosaics.warping import Warp
+from xdrain._io.mosaics.warping import Warp, transform_of
 from xdrain._io.readers.source import OpenedRaster, placeholder
 from xdrain._xarray.metadata import nodata, tags
 from xdrain._xarray.metadata.units import height_unit, height_unit_name, holds_depths
@@ -46,6 +46,8 @@ class _Placed(NamedTuple):
 
 @dataclass(frozen=True)
 class Mosaic:
+    """The plan of one raster of many files. It has read only their headers."""
+
     groups: Sequence[_Placed]
     #: The result's cells, on the target grid.
     window: Window
@@ -61,7 +63,7 @@ class Mosaic:
         return any(group.warp for group in self.groups)
 
     def tile_at(self, box: Box) -> MosaicTile:
-        window = Window(*box[:4]).moved(self.window.top, self.window.left)
+        window = box.window.moved(self.window.top, self.window.left)
         halo = CRACK_HALO * (len(self.groups) > 1)
         near = window.grown(halo, halo)
         layers = [
@@ -77,7 +79,7 @@ class Mosaic:
         if self.target is None:
             top, bottom, left, right = self.window
             return first[top:bottom, left:right]
-        transform, grid = self.window.transform(self.target.transform), Grid.of(first)
+        transform, grid = transform_of(self.window, self.target.transform), Grid.of(first)
         frame = georeferenced(
             placeholder(self.window.shape, self.dtype), transform, self.target.crs
         )

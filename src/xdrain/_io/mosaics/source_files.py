@@ -37,6 +37,8 @@ _OCEAN = 90
 
 @dataclass(frozen=True, eq=False)
 class SourceFile:
+    """One of a mosaic's files, with its place on the ground and among the others."""
+
     source: OpenedRaster
     #: Its place among the files. Where tiles overlap, the last that has a value wins.
     number: int

@@ -80,6 +80,8 @@ def _numbers(given: object) -> tuple[float, ...] | None:
 
 @dataclass(frozen=True, eq=False)
 class TargetGrid:
+    """The grid of the result, and where each group of files lies on it."""
+
     groups: Sequence[AlignedGroup]
     crs: str | None
     transform: Affine

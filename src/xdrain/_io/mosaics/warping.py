@@ -44,6 +44,8 @@ _GLOBE = "OGC:CRS84"
 
 
 class _WarpBlock(NamedTuple):
+    """A window of the result that GDAL warps in one call."""
+
     target: Window
     #: The cells that it is made from, each of which stands for ``stride`` of the group's.
     source: Window
@@ -96,6 +98,8 @@ class CellTransform:
 
 @dataclass(frozen=True)
 class Warp:
+    """Resample one group of files. A cell gets the same value whichever window is asked for."""
+
     mapping: CellTransform
     #: All the group's cells.
     extent: Window
@@ -115,9 +119,9 @@ class Warp:
         for batch, source in _read_together(blocks):
             cells = self._read(pieces, source, batch[0].stride)
             for block in batch:
-                warped = self._warp(cells.cut(block.source.within(source)), block)
+                warped = self._warp(cells.cut(block.source.slices_in(source)), block)
                 part = block.target & window
-                there, made = part.within(window), part.within(block.target)
+                there, made = part.slices_in(window), part.slices_in(block.target)
                 out.values[there], out.ranks[there] = warped.cut(made)
         return out
 
@@ -165,7 +169,7 @@ class Warp:
         for part in window.blocks(_LONGEST_STRIDE // stride[0], _LONGEST_STRIDE // stride[1]):
             if not pieces.touching(_in_group(part, stride)):
                 continue
-            fine, there = pieces.ranked(_in_group(part, stride)), part.within(window)
+            fine, there = pieces.ranked(_in_group(part, stride)), part.slices_in(window)
             middles = slice(stride[0] // 2, None, stride[0]), slice(stride[1] // 2, None, stride[1])
             out.values[there], out.ranks[there] = fine.cut(middles)
             if self.content != "labels":
@@ -195,10 +199,10 @@ class Warp:
         self, cells: Array, block: _WarpBlock, method: Resampling, nodata: float
     ) -> Array:
         mapping, tie = self.mapping, TIE * (method == Resampling.nearest)
-        source = block.source.transform(mapping.source * Affine.scale(*block.stride[::-1]))
+        source = transform_of(block.source, mapping.source * Affine.scale(*block.stride[::-1]))
         pipeline = mapping.operation.with_paths
         crs = _GLOBE if pipeline and mapping.in_degrees[0] else _PLANE
-        target = block.target.transform(mapping.target)
+        target = transform_of(block.target, mapping.target)
         with (
             rasterio.Env(session=DummySession()),
             _in_memory(
@@ -232,6 +236,11 @@ def _in_memory(window: Window, dtype: DType, transform: Affine, crs: str) -> Dat
     # A corner at exactly 0, 0 may be taken for no transform.
     transform = Affine.translation(1e-100, 0) * transform
     return rasterio.open("", "w+", "MEM", width, height, 1, crs, transform, dtype)
+
+
+def transform_of(window: Window, grid: Affine) -> Affine:
+    """Return the transform of a window's own array."""
+    return grid * Affine.translation(window.left, window.top)
 
 
 def _stride(span: float) -> int:

@@ -18,6 +18,8 @@ _SEQUENTIAL_NAME = re.compile(r"\.(asc|xyz|gz|tgz|zip)$", re.IGNORECASE)
 
 
 class Part(NamedTuple):
+    """A file, and the rows and columns of the raster that it has a bearing on."""
+
     name: str
     top: float
     bottom: float

@@ -24,6 +24,8 @@ _RETRY_DELAYS = (0.5, 1, 2)
 
 @dataclass(frozen=True)
 class FileReader(Reader, ABC):
+    """Reads windows of one file's raster, as floats with NaN. It pickles, with no open handle."""
+
     path: str = field(repr=False)
     storage: Storage
     shape: tuple[int, ...]
@@ -66,6 +68,8 @@ class FileReader(Reader, ABC):
 
 @dataclass(frozen=True)
 class OpenedRaster:
+    """One file's raster, of which only the header has been read."""
+
     path: str
     #: The raster's name, dims, coords, attrs and dtype, around a `placeholder`.
     frame: xr.DataArray

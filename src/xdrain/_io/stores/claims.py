@@ -85,6 +85,13 @@ def _other_job(folder: Folder) -> ValueError:
 
 @dataclass(frozen=True)
 class Claim:
+    """One writer's hold on a target.
+
+    Its steps are `of`, `take`, the tiles, `complete`, `publish` and `release`. A run may be killed
+    between any two of their writes. So each leaves the target either finished and whole, or marked
+    as unfinished.
+    """
+
     #: The store's folder, and the path in it of the group or array.
     root: Folder
     path: str
@@ -103,21 +110,17 @@ class Claim:
         cls, root: Folder, path: str, files: StoreFiles, job: str, resume: bool, overwrite: bool
     ) -> "Claim":
         """Choose where to write, or refuse. Nothing changes until `take`."""
-        target, drafts = root / path, _drafts_of(root, path)
+        target = root / path
         found = Contents.of(target)
         refuse_unfit(target, found, job, resume, overwrite)
-        place, held = target, found
-        if not (found.is_empty or _goes_on(found, job, resume, overwrite)):
-            place = drafts / job[:16]
-            held = Contents.of(place)
-            others = (Contents.of(drafts / name) for name in drafts.names() - {job[:16]})
-            if resume and held.job != job and any(one.job and one.has_tiles for one in others):
-                raise _other_job(target)
-        keep = held.job == job and (resume or held.finished)
-        done = frozenset(key for key in held.keys if keep and not place.is_cut_short(key))
+        in_place = found.is_empty or _goes_on(found, job, resume, overwrite)
+        place = target if in_place else _draft_for(root, path, job, resume)
+        held = found if in_place else Contents.of(place)
+
+        keeps_tiles = held.job == job and (resume or held.finished)
+        done = frozenset(key for key in held.keys if keeps_tiles and not place.is_cut_short(key))
         mark = Mark(job, uuid.uuid4().hex, arrays_among(files.keys))
-        is_published = place is target and found.finished
-        return cls(root, path, files, place, mark, done, overwrite, is_published)
+        return cls(root, path, files, place, mark, done, overwrite, in_place and found.finished)
 
     @property
     def target(self) -> Folder:
@@ -129,19 +132,30 @@ class Claim:
 
     def take(self) -> None:
         """Take the marks over, and clear what earlier writers left."""
-        if self.is_draft and not (found := Contents.of(self.target)).finished:
+        if self.is_draft:
+            self._disown_target()
+        self._delete_other_drafts()
+        self.mark.put_in(self.place)
+
+    def _disown_target(self) -> None:
+        """Stop any job that writes in the target itself. What is finished there stays whole."""
+        found = Contents.of(self.target)
+        if not found.finished:
             self._withdraw(found.keys)
             self.target.delete(_chunks_among(found.keys))
-        elif self.is_draft and found.mark:
+        elif found.mark:
             self.target.delete([UNFINISHED_FILE])
-        drafts = self.root.drafts() if not self.path else _drafts_of(self.root, self.path)
-        own = self.place.path.removeprefix(drafts.key("")) if self.is_draft else None
-        is_kept = self.is_draft and (mark := Mark.of(self.place)) and mark.job == self.mark.job
-        stale = {key for key in drafts.keys() if not (is_kept and key.startswith(f"{own}/"))}  # noqa: SIM118
-        # Without its mark, a draft that is half deleted is nobody's.
+
+    def _delete_other_drafts(self) -> None:
+        # A writer of the whole store also replaces the drafts of its members.
+        drafts = _drafts_of(self.root, self.path) if self.path else self.root.drafts()
+        stale = drafts.keys()
+        if self.is_draft and (mark := Mark.of(self.place)) and mark.job == self.mark.job:
+            own = self.place.key("").removeprefix(drafts.key(""))
+            stale = {key for key in stale if not key.startswith(own)}
+        # The marks go first: without its mark, a draft that is half deleted is nobody's.
         drafts.delete([key for key in stale if key.endswith(UNFINISHED_FILE)])
         drafts.delete([key for key in stale if not key.endswith(UNFINISHED_FILE)])
-        self.mark.put_in(self.place)
 
     def writer(self, prefix: str) -> "TileWriter":
         return TileWriter(self.place, self.mark, prefix, self.is_draft)
@@ -164,6 +178,7 @@ class Claim:
         _write_all(self.place, self.files.small_chunks)
 
     def publish(self) -> None:
+        """Make the target a finished store: by writing its metadata, by a swap, or by a copy."""
         _require_mark(self.place, self.mark)
         if not self.is_draft:
             _write_all(self.place, self.files.documents)
@@ -219,6 +234,16 @@ class Claim:
 def _drafts_of(root: Folder, path: str) -> Folder:
     """Return the folder that has a draft for each job that is to replace this group or array."""
     return root.drafts() / digest_of(path)
+
+
+def _draft_for(root: Folder, path: str, job: str, resume: bool) -> Folder:
+    """Return the job's own draft. Refuse to resume if only another job has begun one."""
+    drafts, name = _drafts_of(root, path), job[:16]
+    if resume and Contents.of(drafts / name).job != job:
+        others = (Contents.of(drafts / other) for other in drafts.names() - {name})
+        if any(other.job and other.has_tiles for other in others):
+            raise _other_job(root / path)
+    return drafts / name
 
 
 def _chunks_among(keys: Iterable[str]) -> set[str]:

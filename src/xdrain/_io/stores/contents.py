@@ -55,6 +55,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Contents:
+    """What a folder holds at one moment."""
+
     #: Whether readers take it for a result.
     finished: bool
     mark: Mark | None

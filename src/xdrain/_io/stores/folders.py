@@ -25,7 +25,7 @@ from zarr.abc.store import Store
 from zarr.buffer import cpu
 from zarr.storage import FsspecStore, LocalStore, ObjectStore
 
-from xdrain._compat.of_fsspec import copy_tile
+from xdrain._compat.of_fsspec import copy_tile, find_files, remove_file, remove_files
 from xdrain._compat.of_zarr import in_zarrs_loop
 from xdrain._io.credentials import StorageOptions, is_remote, shown, storage_settings
 from xdrain._io.guards import resolved
@@ -44,6 +44,8 @@ _FEW = 8
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder in any zarr Store. The subclasses add what a disk and a bucket do better."""
+
     store: Store = field(repr=False)
     path: str
     #: The folder's own path or URL, which may hold a secret.
@@ -160,6 +162,8 @@ async def _listed(listing: Callable[[str], AsyncIterator[str]], path: str) -> li
 
 @dataclass(frozen=True)
 class DiskFolder(Folder):
+    """A folder on a disk, which can be locked, and swapped for another in one step."""
+
     #: Set by `taken_over`. Every change goes through it, so none is made after another's takeover.
     work: WorkFolder | None = None
 
@@ -281,21 +285,21 @@ class BucketFolder(Folder):
     def keys(self) -> set[str]:
         self.store.fs.invalidate_cache()
         prefix = self._full("")
-        found = self._run(self.store.fs._find(prefix))
+        found = self._run(find_files(self.store.fs, prefix))
         files = (key for key in found if key.startswith(prefix) and not key.endswith("/"))
         return {key.removeprefix(prefix) for key in files}
 
     def delete(self, names: Collection[str]) -> None:
         async def delete(path: str) -> None:
             with suppress(FileNotFoundError):
-                await self.store.fs._rm_file(path)
+                await remove_file(self.store.fs, path)
 
         paths = list(map(self._full, names))
         # `rm` takes names for patterns, and may not say that one of them was refused.
         if len(paths) <= _FEW or any(map(glob.has_magic, paths)):
             self._for_each(delete, paths)
         else:
-            self._run(self.store.fs._rm(paths))
+            self._run(remove_files(self.store.fs, paths))
 
     def copy(self, names: Collection[str], target: Folder) -> None:
         assert isinstance(target, BucketFolder)

@@ -19,7 +19,7 @@ from zarr.storage import MemoryStore
 
 from xdrain._algorithms.tiles.box import Array
 from xdrain._geo.axes import spatial_dims
-from xdrain._graph.ancestry import underlying
+from xdrain._graph.ancestry import rechunked
 from xdrain._graph.layout import Chunks, Index, choose_tiles
 from xdrain._graph.writes import Writers
 from xdrain._io.stores.contents import in_publishing_order, is_document
@@ -48,6 +48,8 @@ class StoreFiles:
 
 @dataclass(frozen=True)
 class StoreLayout:
+    """Every file of the store that a Dataset becomes, and the writer of each tile."""
+
     #: All but the tiles, by key.
     files: dict[str, bytes]
     #: The lazy variables. Each of their tiles is one file.
@@ -219,6 +221,5 @@ def in_tiles(dataset: xr.Dataset) -> xr.Dataset:
             chunks.update(zip(dims, tiles, strict=True))
             variable.data = variable.chunk(chunks).data
         else:
-            cells = underlying(variable.data)
-            variable.data = cells.rechunk(cells.chunksize, method="tasks")
+            variable.data = rechunked(variable.data, variable.data.chunksize)
     return dataset

@@ -177,6 +177,11 @@ def is_filled(heights: xr.DataArray) -> bool:
     return steps[-1:] in (["filled"], ["breached"])
 
 
+def was_ever_filled(heights: xr.DataArray) -> bool:
+    """A later burn digs new depressions, but brings back none of those that were buried."""
+    return not {"filled", "breached"}.isdisjoint(conditioning_of(heights))
+
+
 def is_burned(array: xr.DataArray) -> bool:
     """Tell whether heights are burned, or directions were found on such."""
     return BURNED in array.attrs or "burned" in conditioning_of(array)
