@@ -1,34 +1,171 @@
 """Lazy, exact hydrology on elevation models of any size. Importing this registers ``.hydro``."""
 
-from importlib.metadata import version
-from typing import TYPE_CHECKING
+# `python scripts/exports.py` writes this file. To add a call, list it in accessor.py.
 
-from xdrain._calls.files import open_dem as open_dem
-from xdrain._calls.jobs import Estimate as Estimate
-from xdrain._calls.terrain import synthetic_dem as synthetic_dem
-from xdrain._xarray.options import set_options as set_options
-from xdrain.accessor import CALLS as _CALLS
-from xdrain.accessor import Hydro as Hydro
+from importlib.metadata import version
+
+from xdrain._calls.catchments import (
+    basins,
+    catchment_stats,
+    delineate,
+    edge_contamination,
+    pfafstetter,
+    polygons,
+    snap,
+    subbasins,
+    watershed,
+)
+from xdrain._calls.depressions import (
+    breach_depressions,
+    depression_depth,
+    depression_table,
+    depressions,
+    fill_depressions,
+    find_sinks,
+)
+from xdrain._calls.files import (
+    open_dem,
+    to_cog,
+    to_zarr,
+)
+from xdrain._calls.floods import (
+    hand,
+    inundation,
+    rating_curves,
+)
+from xdrain._calls.jobs import (
+    Estimate,
+    after,
+    estimate,
+)
+from xdrain._calls.paths import (
+    downstream,
+    flow_length,
+    twi,
+    upstream,
+)
+from xdrain._calls.plotting import (
+    plot,
+)
+from xdrain._calls.preparation import (
+    burn_buildings,
+    burn_culverts,
+    burn_streams,
+    fill_voids,
+    hydroflatten,
+    mask_sea,
+)
+from xdrain._calls.rivers import (
+    flow_paths,
+    stream_links,
+    stream_network,
+    stream_order,
+    streams,
+)
+from xdrain._calls.routing import (
+    as_flow_direction,
+    flow_accumulation,
+    flow_direction,
+    route,
+    to_encoding,
+    upstream_area,
+)
+from xdrain._calls.statistics import (
+    cell_area,
+    lookup,
+    zonal_stats,
+)
+from xdrain._calls.terrain import (
+    aspect,
+    color_relief,
+    curvature,
+    hillshade,
+    openness,
+    roughness,
+    sky_view_factor,
+    slope,
+    synthetic_dem,
+    tpi,
+    tri,
+)
+from xdrain._calls.upscaling import (
+    upscale,
+)
+from xdrain._geomorphons import (
+    geomorphons,
+)
+from xdrain._xarray.options import (
+    set_options,
+)
+from xdrain.accessor import (
+    Hydro,
+)
 
 __version__ = version("xdrain")
 
-if TYPE_CHECKING:
-    # Type checkers and editors do not run the other branch. They find the same functions here,
-    # since a topic's module defines no other that is public.
-    from xdrain._calls.catchments import *
-    from xdrain._calls.depressions import *
-    from xdrain._calls.files import *
-    from xdrain._calls.floods import *
-    from xdrain._calls.jobs import *
-    from xdrain._calls.paths import *
-    from xdrain._calls.plotting import *
-    from xdrain._calls.preparation import *
-    from xdrain._calls.rivers import *
-    from xdrain._calls.routing import *
-    from xdrain._calls.statistics import *
-    from xdrain._calls.terrain import *
-    from xdrain._calls.upscaling import *
-    from xdrain._geomorphons import *
-else:
-    globals().update(_CALLS)
-    __all__ = sorted([*_CALLS, "Estimate", "Hydro", "open_dem", "set_options", "synthetic_dem"])
+__all__ = [
+    "Estimate",
+    "Hydro",
+    "after",
+    "as_flow_direction",
+    "aspect",
+    "basins",
+    "breach_depressions",
+    "burn_buildings",
+    "burn_culverts",
+    "burn_streams",
+    "catchment_stats",
+    "cell_area",
+    "color_relief",
+    "curvature",
+    "delineate",
+    "depression_depth",
+    "depression_table",
+    "depressions",
+    "downstream",
+    "edge_contamination",
+    "estimate",
+    "fill_depressions",
+    "fill_voids",
+    "find_sinks",
+    "flow_accumulation",
+    "flow_direction",
+    "flow_length",
+    "flow_paths",
+    "geomorphons",
+    "hand",
+    "hillshade",
+    "hydroflatten",
+    "inundation",
+    "lookup",
+    "mask_sea",
+    "open_dem",
+    "openness",
+    "pfafstetter",
+    "plot",
+    "polygons",
+    "rating_curves",
+    "roughness",
+    "route",
+    "set_options",
+    "sky_view_factor",
+    "slope",
+    "snap",
+    "stream_links",
+    "stream_network",
+    "stream_order",
+    "streams",
+    "subbasins",
+    "synthetic_dem",
+    "to_cog",
+    "to_encoding",
+    "to_zarr",
+    "tpi",
+    "tri",
+    "twi",
+    "upscale",
+    "upstream",
+    "upstream_area",
+    "watershed",
+    "zonal_stats",
+]

@@ -1,6 +1,6 @@
 """The ``.hydro`` accessor, which is also the one list of the calls that take a raster.
 
-Each of its lines makes a method of a function, and exports that function from `xdrain`.
+Each of its lines makes a method of a function. `scripts/exports.py` exports the same from `xdrain`.
 """
 
 from collections.abc import Callable
@@ -30,9 +30,6 @@ from xdrain._geo.grid import Raster
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: The functions behind the methods, by name. `_method` fills it in.
-CALLS: dict[str, Callable[..., Any]] = {}
-
 
 def _method(
     function: Callable[Concatenate[xr.Dataset, P], R],
@@ -41,7 +38,6 @@ def _method(
     def method(self: "Hydro[Any]", /, *args: P.args, **kwargs: P.kwargs) -> R:
         return function(self._data, *args, **kwargs)
 
-    CALLS[function.__name__] = function
     return method
 
 

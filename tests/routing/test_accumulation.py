@@ -1,5 +1,7 @@
 """Sums of weights and of areas along D8 paths."""
 
+import math
+
 import numpy as np
 import oracles
 import pytest
@@ -64,3 +66,22 @@ def test_a_loop_over_four_tiles(call, tiling):
     args = [np.ones(codes.shape)] if call == "stream_order" else []
     with pytest.raises(ValueError, match=r"loop through row [12], column [12]"):
         getattr(codes.hydro, call)(*args).compute()
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        [1, 2, 3, 4],
+        [2.0**80, 1, -(2.0**80), 2.0**-60],  # The large ones cancel, and leave the small.
+        [-(2.0**61), -(2.0**61), -(2.0**61), 3 * 2.0**61],
+        [0.1, -0.1, 1e-20, -3e-20],
+        [1e-290, 3e-290, -1e-291, 1e-291],
+        np.float32([1e-30, 1e-3, -1e-3, 7]),
+    ],
+)
+def test_a_sum_takes_the_digits_that_its_weights_need(weights, tiling):
+    line, row = directions([[1, 1, 1, 1]]), np.array([weights], getattr(weights, "dtype", "f8"))
+    exact = [math.fsum(row[0, :stop].tolist()) for stop in range(1, 5)]
+    np.testing.assert_allclose(line.hydro.flow_accumulation(row)[0], exact, rtol=3e-16)
+    exact = [math.fsum(row[0, start:].tolist()) for start in range(4)]
+    np.testing.assert_allclose(line.hydro.downstream(row, "sum")[0], exact, rtol=3e-16)

@@ -1,7 +1,11 @@
-"""What writers need of a local disk: to be alone at a path, and to swap two folders.
+"""How one writer gets an output to itself. Files and Zarr stores share this part of writing.
 
 A lock refuses a second writer. But some shared file systems have no locks, and on others each node
 has its own. So a writer also takes its output over, which stops any earlier one: see `WorkFolder`.
+
+Only their last step differs. A file is drafted in its writer's folder and renamed, in `publishing`.
+A store's tiles must outlive their writer, to be resumed, and a bucket cannot rename a folder. So
+they wait under a mark until the metadata is written, in `stores.claims`.
 """
 
 import ctypes

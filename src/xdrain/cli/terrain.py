@@ -9,15 +9,15 @@ import click
 import xarray as xr
 
 import xdrain
-from xdrain.accessor import CALLS
 from xdrain.cli.command import COUNT, POSITIVE, with_options
 from xdrain.cli.run import RUN_OPTIONS, Run, products_option
 
+_PUBLIC = {name: getattr(xdrain, name) for name in vars(xdrain.Hydro) if name in xdrain.__all__}
 _TOPIC = {xdrain.slope.__module__, xdrain.geomorphons.__module__}
 #: Each product's call: those of the topic, and three with another default. A call's signature says
 #: which options it takes.
 _CALLS: dict[str, Callable[..., xr.DataArray]] = {
-    **{name: call for name, call in CALLS.items() if call.__module__ in _TOPIC},
+    **{name: call for name, call in _PUBLIC.items() if call.__module__ in _TOPIC},
     "profile_curvature": partial(xdrain.curvature, kind="profile"),
     "plan_curvature": partial(xdrain.curvature, kind="plan"),
     "negative_openness": partial(xdrain.openness, kind="negative"),

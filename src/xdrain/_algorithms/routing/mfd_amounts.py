@@ -3,6 +3,9 @@
 An amount is two int64 words: whole units, and a fraction of 59 bits that is never negative. An
 array of amounts has the axes (lane, node, word). Most weights need one *lane*. Those that are too
 small for its unit travel in the next, and missing ones leave marks in a last lane.
+
+A split rounds at every node, so even a count needs some 100 bits. Two words that carry hold those.
+A `FixedPoint` would take three digits, with which the loop of `pass_on` was 1.3 times as slow.
 """
 
 import math

@@ -116,7 +116,12 @@ def quantum(largest: float, count: int) -> float:
 
 
 def sums_by_place(name: str, places: Array, count: int, *terms: Array) -> dict[str, Array]:
-    """Return the columns of the sums, for each of ``count`` places, of all terms but NaN."""
+    """Return the digits of the sums, for each of ``count`` places, of all terms but NaN.
+
+    They are columns, named as in "sum:33", and only those that the terms reach. Columns of one name
+    add up as plain integers. A `FixedPoint` would need a pass for the span first, and its digits
+    for every cell took 1.2 to 1.6 times as long to add.
+    """
     flat = [term.reshape(-1) for term in terms]
     lows, highs = zip(*map(_exponents, flat), strict=True)
     if min(lows) > max(highs):  # There is nothing but 0.

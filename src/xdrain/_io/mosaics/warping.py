@@ -1,8 +1,13 @@
-"""Resample a group onto another grid, with GDAL.
+"""Resample a group of files onto another grid, with GDAL.
 
 What GDAL gives a cell depends on the window that it is asked for: it interpolates the transform
 along each row, and sizes its kernel by the window's shape. So the windows here are fixed blocks of
 the result's grid, which a tile takes whole, and the kernel's size is given.
+
+GDAL's own WarpedVRT can be made as exact across tiles, and takes 0.4 to 0.9 of the time. But it
+reads the files for itself, so their cells cannot be mended first. A crack between two files stayed
+nodata, where every river would end. And where 10 m cells met 40 m ones, a plane got a step of 1.5
+m.
 """
 
 import math

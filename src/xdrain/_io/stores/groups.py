@@ -12,7 +12,7 @@ import zarr
 from rasterio.crs import CRS
 
 from xdrain._compat.of_xarray import is_in_memory, only_reads
-from xdrain._graph.ancestry import underlying
+from xdrain._graph.provenance import layers_of
 from xdrain._io.guards import lies_in
 from xdrain._io.stores.contents import HALF_WRITTEN, Contents, zarr_format_of
 from xdrain._io.stores.folders import Folder
@@ -112,11 +112,8 @@ def _is_stored(array: xr.DataArray, stored: xr.Variable, folder: Folder) -> bool
     """Tell whether an array is the folder's own: still to be read from it, or loaded."""
     if array.chunks is None and is_in_memory(array.variable):
         return bool(array.variable.equals(stored))
-    if array.chunks is not None:
-        cells = underlying(array.data)
-        if not all(map(only_reads, cells.dask.layers)):
-            return False
-        array = array.copy(deep=False, data=cells)
+    if array.chunks is not None and not all(map(only_reads, layers_of(array.data))):
+        return False
     lineage = Lineage.of([array])
     addresses = [] if lineage.readers else list(lineage.array_addresses())
     return len(addresses) == 1 and lies_in(addresses[0], folder.address)
