@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rasterio.enums import Resampling
 
 import xdrain
-from xdrain._algorithms.depressions.sea import LevelSea
+from xdrain._algorithms.depressions.sea import SeaAtZero
 from xdrain.cli import main
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -134,9 +134,9 @@ def test_the_count_comes_back_from_a_cluster(cluster, capsys):
 
 @pytest.mark.usefixtures("coast")
 def test_the_count_takes_no_second_search(monkeypatch):
-    boxes, summarise = [], LevelSea.summarise
+    boxes, summarise = [], SeaAtZero.summarise
     monkeypatch.setattr(
-        LevelSea, "summarise", lambda self, box, z: boxes.append(box) or summarise(self, box, z)
+        SeaAtZero, "summarise", lambda self, box, z: boxes.append(box) or summarise(self, box, z)
     )
     assert main(["route", "coast.tif", "out.zarr", "--tile-size", "6"]) == 0
     assert len(boxes) == len(set(boxes)) > 1

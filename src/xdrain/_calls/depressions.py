@@ -105,12 +105,14 @@ def fill_depressions(
     check_waters(voids, sea)
     plan = plan_with_sinks(dem, options, sinks)
     if not epsilon:  # A fill leaves a sea as it is, and so need not seek it.
-        given = Dem.of(plan, voids)
-        filled = fill(given).elevation
-        return deliver_elevation(dem, plan, filled, "filled", given.is_as_stored, **sink_tags(plan))
-    given = Dem.of(plan, voids, sea)
-    surface = fill(given)
-    codes = find_directions(given, surface.z, surface.sea, D8())
+        source = Dem.of(plan, voids)
+        filled = fill(source).elevation
+        return deliver_elevation(
+            dem, plan, filled, "filled", source.is_as_stored, **sink_tags(plan)
+        )
+    source = Dem.of(plan, voids, sea)
+    surface = fill(source)
+    codes = find_directions(source, surface.z, surface.sea, D8())
     steps = plan.engine.sweep(CellsToOutlet(), codes=codes)
     tilted = plan.engine.sweep(
         EpsilonFill(float(epsilon)), codes=codes, z=surface.z, steps=steps, voids=surface.voids
@@ -170,9 +172,9 @@ def breach_depressions(
     """
     check_waters(voids, sea)
     plan = ground.for_cutting(plan_with_sinks(dem, options, sinks), options)
-    given = Dem.of(plan, voids, sea)
-    breached = breach(given, level_voids(given), max_distance, max_depth)
-    z, as_stored = in_own_dtype(given, breached.elevation)
+    source = Dem.of(plan, voids, sea)
+    breached = breach(source, level_voids(source), max_distance, max_depth)
+    z, as_stored = in_own_dtype(source, breached.elevation)
     return deliver_elevation(dem, plan, z, "breached", as_stored, **sink_tags(plan))
 
 
@@ -299,9 +301,9 @@ def depression_table(
     plan = _plan(dem, sinks, voids, options).with_z_factor(z_factor)
     plan.require_one_slice()
     engine, cell_area, metres = plan.engine, equal_area(plan), read.z_factor(plan)
-    given = Dem.of(plan, voids, sea)
-    filled, submerged = fill_and_submerged(given)
-    z, codes = filled.z, find_directions(given, filled.z, filled.sea, D8())
+    source = Dem.of(plan, voids, sea)
+    filled, submerged = fill_and_submerged(source)
+    z, codes = filled.z, find_directions(source, filled.z, filled.sea, D8())
     sums = ZonalSums(cell_area, ("max", "sum" if cell_area else "mean"))
     measured, spills = engine.reduce_now(
         Together((sums, PourPoints())),
@@ -375,13 +377,13 @@ def find_sinks(
     check_number("min_depth", min_depth, least=0)
     area = _square_metres(min_area)
     plan = _plan(dem, sinks, voids, options)
-    engine, given, large = plan.engine, Dem.of(plan, voids), None
+    engine, source, large = plan.engine, Dem.of(plan, voids), None
     if area:
         enough = LargeDepressions(area, area_format(plan))
-        submerged = fill_and_submerged(given)[1]
+        submerged = fill_and_submerged(source)[1]
         large = engine.sweep(enough, submerged=submerged, sizes=plan.cell_sizes(shape_only=True))
-    found = engine.sweep(LowestCells(), submerged=submerged_by(given, float(min_depth)))
-    found = engine.map("sinks", _chosen, found, large, given.sinks, dtype=bool)
+    found = engine.sweep(LowestCells(), submerged=submerged_by(source, float(min_depth)))
+    found = engine.map("sinks", _chosen, found, large, source.sinks, dtype=bool)
     if plan.name in (None, products.SINKS.name):  # The known sinks must not take its place.
         others = {role: one for role, one in plan.inputs.operands.items() if role != "sinks"}
         plan = replace(plan, inputs=replace(plan.inputs, operands=others))

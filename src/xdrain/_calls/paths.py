@@ -8,8 +8,9 @@ import numpy as np
 from xdrain._algorithms.paths.extremes import ExtremeAbove, ExtremeBelow
 from xdrain._algorithms.paths.lengths import StepLengths
 from xdrain._algorithms.paths.sums import LongestSum, PathSum
+from xdrain._algorithms.paths.wetness import wetness
 from xdrain._algorithms.statistics.circular import Angle
-from xdrain._algorithms.terrain.stencils import Stencil, wetness
+from xdrain._algorithms.terrain.stencils import Stencil
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.compass import ending_at
 from xdrain._algorithms.tiles.markers import ScreenedSweep

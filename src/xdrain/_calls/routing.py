@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias, Unpack, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, Unpack, get_args
 
 import numpy as np
 import xarray as xr
@@ -158,8 +158,8 @@ def route(
     ['elevation', 'flow_direction', 'flow_accumulation', 'streams', 'ground']
     """
     check_waters(voids, sea)
-    _check_depressions(depressions, method, max_distance, max_depth)
     rule = _rule(method, seed, exponent)
+    _check_depressions(depressions, method, max_distance, max_depth)
     least = None if threshold is None else Threshold.of(threshold, above=0)
     plan = plan_with_sinks(dem, options, sinks)
     if plan.name in _ROUTED:
@@ -170,20 +170,18 @@ def route(
     plan.cell_sizes(shape_only=True)  # A grid without distances is refused before any work.
     if least is not None and least.is_area:
         least = least.in_cells(equal_area(plan))
-    grounds: list[xr.DataArray]
-    grounds, replaced = _grounds(dem, plan, options, ground)
-    if depressions != "fill":
-        is_given = not isinstance(ground, bool | None)
-        plan = for_cutting(plan, options, grounds[0] if is_given else None)
+    grounds: _Grounds = _grounds(dem, plan, options, ground)
+    if depressions != "fill":  # A filled DEM has nothing to cut, so these start from its ground.
+        plan = for_cutting(plan, options, grounds.given)
 
-    given = Dem.of(plan, voids, sea)
+    source = Dem.of(plan, voids, sea)
     if depressions == "breach":
         distance = DEFAULT_DISTANCE if max_distance is None else max_distance
-        routed = route_breached(given, rule, distance, max_depth)
+        routed = route_breached(source, rule, distance, max_depth)
     elif depressions == "carve":
-        routed = route_carved(given)
+        routed = route_carved(source)
     else:
-        routed = route_filled(given, rule)
+        routed = route_filled(source, rule)
     paths = Paths(routed.directions, method)
     counts = counts_along(plan, paths)
 
@@ -200,14 +198,13 @@ def route(
         cells = stream_mask(plan, totals, Storage(), least.value)
         results.append(describe(plan.array(cells), products.STREAMS, [products.ACCUMULATION.name]))
     plan = plan if plan.name is None else _in_dataset(plan)
-    return deliver_dataset(plan, [*results, *grounds], replaced)
+    return deliver_dataset(plan, [*results, *grounds.added], grounds.replaced)
 
 
 def _check_depressions(
     depressions: str, method: str, max_distance: int | None, max_depth: float | None
 ) -> None:
     check_choice("depressions", depressions, ("fill", "breach", "carve"))
-    check_choice("method", method, get_args(Method))
     for keyword, limit in (("max_distance", max_distance), ("max_depth", max_depth)):
         if limit is not None and depressions != "breach":
             raise ValueError(f'{keyword} belongs to depressions="breach", not {depressions!r}')
@@ -215,20 +212,31 @@ def _check_depressions(
         raise ValueError(f'depressions="carve" gives only method="d8", not {method!r}')
 
 
+class _Grounds(NamedTuple):
+    """What the argument ``ground`` of `route` comes to."""
+
+    #: The ground, if the Dataset gains one.
+    added: list[xr.DataArray]
+    #: The Dataset's variables that make way for the results.
+    replaced: list[Hashable]
+    #: The ground, if the user passed one.
+    given: xr.DataArray | None = None
+
+
 def _grounds(
-    dem: xr.DataArray | xr.Dataset, plan: Plan, options: Keywords, given: Other
-) -> tuple[list[xr.DataArray], list[Hashable]]:
-    """Return any ground that `route` adds to its results, and the variables that make way."""
-    dataset = plan.inputs.dataset
-    stays = plan.name not in (None, _dem_name(plan))
-    replaced = [plan.name or products.ELEVATION.name, *([] if stays else [plan.main.name])]
-    if given is False:
+    dem: xr.DataArray | xr.Dataset, plan: Plan, options: Keywords, ground: Other
+) -> _Grounds:
+    replaced = [plan.name or products.ELEVATION.name]
+    if plan.name in (None, _dem_name(plan)):  # Under any other name, the DEM stays beside it.
+        replaced.append(plan.main.name)
+    if ground is False:  # Then an earlier call's ground goes too.
+        dataset = plan.inputs.dataset
         has_one = dataset is not None and has_own_ground(dataset) and plan.main.name != GROUND
-        return [], replaced + [GROUND] * has_one
-    if given is True or given is None:
-        return to_keep(plan, replaced), replaced + outdated(plan)
-    ground = kept(Plan.of(dem, options, "elevation", ground=given), "ground")
-    return plan.finished([ground]), replaced
+        return _Grounds([], [*replaced, GROUND] if has_one else replaced)
+    if ground is True or ground is None:
+        return _Grounds(to_keep(plan, replaced), replaced + outdated(plan))
+    (given,) = plan.finished([kept(Plan.of(dem, options, "elevation", ground=ground), "ground")])
+    return _Grounds([given], replaced, given)
 
 
 def _rule(method: str, seed: int, exponent: float) -> FlatDrainage[Any]:
@@ -341,12 +349,12 @@ def flow_direction(
     check_waters(voids, sea)
     rule = _rule(method, seed, exponent)
     plan = plan_with_sinks(dem, options, sinks)
-    given = Dem.of(plan, voids, sea)
-    if given.voids_drain and not given.seeks_sea:  # Then no cell depends on a far one.
-        cells = find_directions(given, read.heights(plan), None, rule)
+    source = Dem.of(plan, voids, sea)
+    if source.voids_drain and not source.seeks_sea:  # Then no cell depends on a far one.
+        cells = find_directions(source, read.heights(plan), None, rule)
     else:
-        surface = level_voids(given)
-        cells = find_directions(given, surface.z, surface.sea, rule)
+        surface = level_voids(source)
+        cells = find_directions(source, surface.z, surface.sea, rule)
     attrs = tags.direction_tags(plan.main, plan.grid, method)
     return deliver(dem, plan, cells, products.DIRECTIONS, _channels(method), **attrs)
 

@@ -29,7 +29,8 @@ from xdrain._xarray.options import Settings, check_number, set_options
 
 Value = TypeVar("Value")
 
-#: The most memory that a call needs for each cell when it runs whole.
+#: The memory that `route` needs for each cell when it runs whole. A call that needs more, as a sum
+#: of weights can, draws on the half of the free memory that `fits_in_memory` leaves.
 WORKING_BYTES = 48
 
 

@@ -52,7 +52,9 @@ def _taking(parameter: str) -> set[str]:
 
 _NEED_STREAMS, _TAKE_Z_FACTOR = {"streams", *_taking("streams")}, _taking("z_factor")
 _NEED_HEIGHTS = {"elevation", *_taking("elevation")}
-_NEED_ONE_PATH = {*_DERIVED, "watershed"} - {"upstream_area", "twi"}
+#: These also work along dinf and mfd directions.
+_ALLOW_SPREADING = {"upstream_area", "twi"}
+_NEED_ONE_PATH = {*_DERIVED, "watershed"} - _ALLOW_SPREADING
 
 
 @click.command()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xdrain._algorithms.paths.forest import Forest, Links
+from xdrain._algorithms.paths.forest import Forest, NextCells
 from xdrain._algorithms.paths.sweeps import FromDownstream
 from xdrain._algorithms.tiles import adjacency
 from xdrain._algorithms.tiles.adjacency import inner
@@ -88,7 +88,7 @@ def cuts_of(grid: Box, least: float, tiles: Sequence[MainCells]) -> Array:
     """Return the sorted ids of the cells at which sub-basins end, other than basins' mouths."""
     ids, below, totals = zip(*tiles, strict=True)
     cells = JoinedCells(ids)
-    forest = Forest.of_links(grid, Links(cells.ids, cells.gather(below)))
+    forest = Forest.of_nodes(grid, NextCells(cells.ids, cells.gather(below)))
     return cells.ids[_cuts(forest.down, forest.order, cells.gather(totals), least)]
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xdrain._algorithms.paths.forest import Forest, Links
+from xdrain._algorithms.paths.forest import Forest, NextCells
 from xdrain._algorithms.statistics.moments import no_moments, pool_zones
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.jit import kernel
@@ -35,7 +35,7 @@ class Nesting:
         cls, grid: Box, ids: Array, below: Array, count: int, outlets: Array, seeds: Array
     ) -> "Nesting":
         """``below`` has the next of the seeds with these ``ids``, or -1. All count from 0."""
-        forest = Forest.of_links(grid, Links(ids, np.where(below < 0, -1, ids[below])))
+        forest = Forest.of_nodes(grid, NextCells(ids, np.where(below < 0, -1, ids[below])))
         sizes = forest.slots(np.ones(ids.size, np.int64), 0)
         forest.add_down(sizes)
         ranks = _ranks(forest.down, forest.order, sizes)

@@ -122,7 +122,8 @@ class Snap(ByLabel):
             misfit[~(error <= self.tolerance)] = np.inf
         else:
             misfit = np.zeros(cells.size)
-            ceiling = ceiling if streams is not None else 2 * value
+            if streams is None:  # A cell is fit if it has half the greatest value in reach.
+                ceiling = 2 * value
         order = np.lexsort((cells, elsewhere, moved, misfit))
         order = order[misfit[order] < np.inf]
         # Another tile may hold the greatest value, so keep each cell that outlasts all better ones.

@@ -65,9 +65,9 @@ class FindEnds(Gather[PathEnds]):
         sweep, forest = _FirstSeed(), Forest.of_tile(box, np.ascontiguousarray(codes))
         nodes = sweep.nodes(box, codes, seeds).reshape(-1)
         own = sweep.reduce(forest, nodes)
-        links = forest.links()
-        beyond = np.where(box.holds(links.targets), 0, -1 - links.targets)
-        on_rim = Forest.of_links(Box.whole(box.height, box.width), links)
+        nexts = forest.next_boundary()
+        beyond = np.where(box.holds(nexts.targets), 0, -1 - nexts.targets)
+        on_rim = Forest.of_nodes(Box.whole(box.height, box.width), nexts)
         of_rim = sweep.complete(on_rim, np.where(own > 0, own, beyond), None)
 
         # Ids need 64 bits, so the cells take -1 less the place of the end on the rim.
@@ -88,7 +88,7 @@ class FindEnds(Gather[PathEnds]):
         distinct = np.unique(np.concatenate([listed, numbers, [0]]))
         places = positions(distinct, listed).astype(np.int32)
         bounds = _bounds(of_cells.reshape(box.shape), places, distinct, box.top, box.left)
-        return [PathEnds(box, links.ids, numbers, distinct, places, bounds)]
+        return [PathEnds(box, nexts.ids, numbers, distinct, places, bounds)]
 
 
 class Drainage(NamedTuple):

@@ -21,7 +21,7 @@ import numpy as np
 
 from xdrain._algorithms.depressions.fill import Fill
 from xdrain._algorithms.depressions.ringing import Bands, bands_in, merged_bands
-from xdrain._algorithms.depressions.surface import LevelVoids, SurfaceTile
+from xdrain._algorithms.depressions.surface import LevelVoids
 from xdrain._algorithms.tiles import adjacency
 from xdrain._algorithms.tiles.bodies import (
     NONE,
@@ -43,20 +43,18 @@ _SQUARE, _DOUBLINGS = 8, (1, 2, 4)
 #: The columns of a body's tally: its 0s; the heights that touch them, and the lower of those; and
 #: two that are above 0 if it reaches the edge, and if it holds a square.
 _ZEROS, _TOUCHING, _LOWER, _EDGE, _SQUARES = range(5)
+#: A sea has little lower ground beside it: under one in so many of the heights that touch it, or
+#: one cell for so many of its 0s.
+_FEW_OF_SHORE, _FEW_OF_SEA = 10, 100
 #: The verdicts on a body. One that is in doubt would be sea, but for the lower ground beside it.
 _LAND, _IN_DOUBT, _IS_SEA = np.arange(3, dtype=np.int8)
 
 
 _Block: TypeAlias = tuple[BodyValues, list[Array]]
-_Blocks: TypeAlias = tuple[_Block, _Block | None]
-_Answer: TypeAlias = tuple[Array, Array]
-
-#: Each summary, state and answer is a pair: the other sweep's, and the sea's.
-_Pair = tuple[Any, Any]
 
 
 class _Contacts(NamedTuple):
-    """Pairs of a height and a body whose 0s it touches."""
+    """Pairs of a height and a body whose 0s it touches. A body's *tally* counts them."""
 
     ids: Array
     bodies: Array
@@ -85,22 +83,34 @@ class _Waters(NamedTuple):
     verdicts: BodyValues
 
 
-#: Each is a pair: of the bodies at 0, and of the wide bodies that may show ringing. The second is
-#: None in a box that has no cell below 0, where the two are the same.
-_Summary: TypeAlias = tuple[_Coast, Bands | None]
-_Tile: TypeAlias = tuple[_Waters, _Waters | None]
+class _Both(NamedTuple):
+    """A summary, a state or an answer of `SeaAtZero`, which follows two kinds of body at once."""
+
+    #: That of the bodies at 0.
+    at_zero: Any
+    #: That of the wide bodies, which may show ringing. It is None in a box that has no cell below
+    #: 0, where the two kinds are the same.
+    wide: Any
 
 
-class LevelSea(Sweep[_Summary, _Tile, _Blocks, _Answer]):
-    """Its tiles end as the runs of the sea, with the nodata in it. `WithSea` makes a raster of
-    them.
+class _Pair(NamedTuple):
+    """A summary, a state or an answer of `WithSea`: that of each of its two sweeps."""
+
+    land: Any
+    sea: Any
+
+
+class SeaAtZero(Sweep[_Both, _Both, _Both, _Both]):
+    """Judge which bodies of 0s are sea, by the rule at the top of this module.
+
+    Its tiles end as the runs of the sea, with the nodata in it. `WithSea` makes a raster of them.
     """
 
     #: Floats, with -inf for nodata.
     inputs = (Input("z"),)
     dtype = bool
 
-    def summarise(self, box: Box, z: Array) -> tuple[_Summary, _Tile]:
+    def summarise(self, box: Box, z: Array) -> tuple[_Both, _Both]:
         lowest = z.min()
         missing = z == lowest if lowest == -np.inf else None
         zero = None if lowest > 0 else _unless_empty(z == 0)
@@ -111,34 +121,35 @@ class LevelSea(Sweep[_Summary, _Tile, _Blocks, _Answer]):
             below = z < 0 if missing is None else (z < 0) & ~missing
             if below.any():
                 bands, runs, verdicts = bands_in(box, z, below, zero_runs)
-                return (coast, bands), (waters, _Waters(runs, verdicts))
-        return (coast, None), (waters, None)
+                return _Both(coast, bands), _Both(waters, _Waters(runs, verdicts))
+        return _Both(coast, None), _Both(waters, None)
 
-    def merge(self, box: Box, summaries: Sequence[_Summary]) -> tuple[_Summary, _Blocks]:
-        coast, block = _merged(box, [own for own, _ in summaries])
-        if all(bands is None for _, bands in summaries):
-            return (coast, None), (block, None)
+    def merge(self, box: Box, summaries: Sequence[_Both]) -> tuple[_Both, _Both]:
+        coast, block = _merged(box, [part.at_zero for part in summaries])
+        if all(part.wide is None for part in summaries):
+            return _Both(coast, None), _Both(block, None)
         parts = [
             bands or Bands.without_any(own.box, own.rim, own.tallies[:, _ZEROS])
             for own, bands in summaries
         ]
         bands, wide_block = merged_bands(box, parts)
-        return (coast, bands), (block, wide_block)
+        return _Both(coast, bands), _Both(block, wide_block)
 
-    def descend(
-        self, parts: Sequence[Box], state: _Blocks, answer: _Answer | None
-    ) -> list[_Answer]:
-        (block, wide_block), (verdicts, rings) = state, answer or (None, None)
-        wide_block = wide_block or (_none_ring(block[0]), block[1])
-        return list(zip(for_parts(block, verdicts), for_parts(wide_block, rings), strict=True))
+    def descend(self, parts: Sequence[Box], state: _Both, answer: _Both | None) -> list[_Both]:
+        answer = answer or _Both(None, None)
+        verdicts, numbers = state.at_zero
+        wide = state.wide or (_none_ring(verdicts), numbers)
+        return list(
+            map(_Both, for_parts(state.at_zero, answer.at_zero), for_parts(wide, answer.wide))
+        )
 
-    def finish(self, box: Box, state: _Tile, answer: _Answer | None) -> Runs:
-        (waters, wide), (verdicts, rings) = state, answer or (None, None)
-        wide = wide or _Waters(waters.runs, _none_ring(waters.verdicts))
-        verdicts = waters.verdicts.final(verdicts)
+    def finish(self, box: Box, state: _Both, answer: _Both | None) -> Runs:
+        answer, waters = answer or _Both(None, None), state.at_zero
+        wide = state.wide or _Waters(waters.runs, _none_ring(waters.verdicts))
+        verdicts, rings = waters.verdicts.final(answer.at_zero), wide.verdicts.final(answer.wide)
         is_sea, doubted = verdicts == _IS_SEA, waters.runs.only(verdicts == _IN_DOUBT)
         # A body lies within one wide body, so all its runs get the same verdict.
-        is_sea[doubted.bodies] = wide.verdicts.final(rings)[wide.runs.at(doubted.starts)]
+        is_sea[doubted.bodies] = rings[wide.runs.at(doubted.starts)]
         return waters.runs.only(is_sea)
 
 
@@ -218,7 +229,7 @@ def _settled(coast: _Coast) -> tuple[_Coast, BodyValues]:
     tallies[:, _LOWER] += np.bincount(bodies[~waits & lower], minlength=len(tallies))
 
     zeros, touching, lowers, edge, squares = tallies.T
-    lies_lowest = (10 * lowers < touching) | (100 * lowers < zeros)
+    lies_lowest = (_FEW_OF_SHORE * lowers < touching) | (_FEW_OF_SEA * lowers < zeros)
     verdicts = np.where(
         (edge > 0) & (squares > 0), np.where(lies_lowest, _IS_SEA, _IN_DOUBT), _LAND
     )
@@ -266,12 +277,12 @@ def _square_corners_among(box: Box, zeros: BodyCells) -> BodyCells:
     return zeros
 
 
-_SEA = LevelSea()
+_SEA = SeaAtZero()
 
 
 @dataclass(frozen=True)
 class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
-    """Run a sweep and `LevelSea` in one tree, so that the output "sea" costs no pass of its own.
+    """Run a sweep and `SeaAtZero` in one tree, so that the output "sea" costs no pass of its own.
 
     The sea is that of the stored heights, whatever the other sweep does to them.
     """
@@ -296,7 +307,7 @@ class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
         outputs["surface"] = outputs["surface"]._replace(pick=self._surface)
         return {**outputs, "sea": Output(bool, pick=self._sea)}
 
-    def _surface(self, box: Box, result: tuple[SurfaceTile, Runs]) -> Array:
+    def _surface(self, box: Box, result: _Pair) -> Array:
         """A void that touches the sea is open water, and has no level."""
         land, sea = result
         z = self.land.floats(box, land)
@@ -304,8 +315,8 @@ class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
             z.flat[land.voids[sea.at(land.voids) >= 0]] = np.nan
         return z
 
-    def _sea(self, box: Box, result: tuple[SurfaceTile, Runs]) -> Array:
-        runs = result[1]
+    def _sea(self, box: Box, result: _Pair) -> Array:
+        runs = result.sea
         at_sea = runs.mask(box.shape)
         if runs.starts.size:
             at_sea &= self._surface(box, result) == 0
@@ -318,27 +329,29 @@ class WithSea(Wrapping, Sweep[_Pair, _Pair, _Pair, _Pair]):
         self, box: Box, stored: Array, z: Array | None = None, **outlets: Any
     ) -> tuple[_Pair, _Pair]:
         z = self.land.decoded(box, stored, z)
-        land, sea = self.land.summarise(box, stored, z=z, **outlets), _SEA.summarise(box, z)
-        return (land[0], sea[0]), (land[1], sea[1])
+        land_summary, land_state = self.land.summarise(box, stored, z=z, **outlets)
+        sea_summary, sea_state = _SEA.summarise(box, z)
+        return _Pair(land_summary, sea_summary), _Pair(land_state, sea_state)
 
     def merge(self, box: Box, summaries: Sequence[_Pair]) -> tuple[_Pair, _Pair]:
-        lands, seas = zip(*summaries, strict=True)
-        land, sea = self.land.merge(box, lands), _SEA.merge(box, seas)
-        return (land[0], sea[0]), (land[1], sea[1])
+        land_summary, land_state = self.land.merge(box, [part.land for part in summaries])
+        sea_summary, sea_state = _SEA.merge(box, [part.sea for part in summaries])
+        return _Pair(land_summary, sea_summary), _Pair(land_state, sea_state)
 
     def descend(self, parts: Sequence[Box], state: _Pair, answer: _Pair | None) -> list[_Pair]:
-        on_land, at_sea = answer or (None, None)
-        land = self.land.descend(parts, state[0], on_land)
-        return list(zip(land, _SEA.descend(parts, state[1], at_sea), strict=True))
+        answer = answer or _Pair(None, None)
+        land = self.land.descend(parts, state.land, answer.land)
+        return list(map(_Pair, land, _SEA.descend(parts, state.sea, answer.sea)))
 
     def finish(self, box: Box, state: _Pair, answer: _Pair | None) -> _Pair:
-        on_land, at_sea = answer or (None, None)
-        return self.land.finish(box, state[0], on_land), _SEA.finish(box, state[1], at_sea)
+        answer = answer or _Pair(None, None)
+        land = self.land.finish(box, state.land, answer.land)
+        return _Pair(land, _SEA.finish(box, state.sea, answer.sea))
 
 
-def _of_land(output: Output, box: Box, result: tuple[SurfaceTile, Runs]) -> Array:
+def _of_land(output: Output, box: Box, result: _Pair) -> Array:
     assert output.pick is not None
-    return output.pick(box, result[0])
+    return output.pick(box, result.land)
 
 
 @kernel

@@ -16,7 +16,7 @@ from xdrain._algorithms.tiles.compass import CODES, EASTWARD, NODATA, SOUTHWARD
 from xdrain._algorithms.tiles.contract import HEIGHTS, Input, Like, Local
 from xdrain._algorithms.tiles.decoding import HUGE
 from xdrain._algorithms.tiles.jit import kernel
-from xdrain._algorithms.tiles.notices import outdated
+from xdrain._algorithms.tiles.notices import no_longer_fits
 
 #: A sign is a small whole number times this, which float32 holds exactly.
 _SIGN = -(2.0**110)
@@ -74,7 +74,7 @@ class HandOfStreams(Local):
     def apply(self, box: Box, codes: Array, z: Array, hand: Array, streams: Array) -> Array:
         at = _first_unfit_hand(codes, z, hand, streams, self.lowest, SOUTHWARD, EASTWARD)
         if at >= 0:
-            raise outdated("hand", "streams, directions and heights", box, at, "hand")
+            raise no_longer_fits("hand", "streams, directions and heights", box, at, "hand")
         return inner(hand).copy()
 
 

@@ -25,7 +25,7 @@ from xdrain._algorithms.tiles.pointers import shorten_paths
 _ROWS, _COLS = 32, 256
 
 
-class Links(NamedTuple):
+class NextCells(NamedTuple):
     """Sorted ids of boundary cells, and the id of the next boundary cell down from each, or -1."""
 
     ids: Array
@@ -44,7 +44,7 @@ class Forest:
     #: Sorted numbers of nodes.
     boundary: Array
     #: The boundary nodes, with a target only where they flow straight out of the box.
-    exits: Links
+    exits: NextCells
     _order: Array | None = None
     #: The slot in which the stretch from each boundary node ends.
     _ends: Array | None = None
@@ -68,13 +68,17 @@ class Forest:
             boundary, donors = _with_junctions(down, boundary), np.flatnonzero(down < down.size)
         _redirect(down, boundary, donors)
         return cls(
-            box, None, down, boundary, Links(box.ids(boundary), targets[positions(cells, boundary)])
+            box,
+            None,
+            down,
+            boundary,
+            NextCells(box.ids(boundary), targets[positions(cells, boundary)]),
         )
 
     @classmethod
-    def of_links(cls, box: Box, links: Links, junctions: bool = False) -> "Forest":
-        """Make a node of each linked cell, with a boundary as in `of_tile`."""
-        ids, targets = links
+    def of_nodes(cls, box: Box, nexts: NextCells, junctions: bool = False) -> "Forest":
+        """Make a node of each of these cells, with a boundary as in `of_tile`."""
+        ids, targets = nexts
         inside = positions(ids, targets)
         down = np.where(inside < 0, inside.size, inside).astype(np.uint32)
         boundary = positions(ids, adjacency.rim(box))
@@ -85,7 +89,7 @@ class Forest:
             ids,
             down,
             boundary,
-            Links(ids[boundary], np.where(inside < 0, targets, -1)[boundary]),
+            NextCells(ids[boundary], np.where(inside < 0, targets, -1)[boundary]),
         )
 
     @property
@@ -160,14 +164,14 @@ class Forest:
         values[size:] = blank
         return values
 
-    def links(self) -> Links:
-        """Return the boundary nodes' links. The order or the sums must have ruled out loops."""
+    def next_boundary(self) -> NextCells:
+        """Return the next boundary node down from each. The order or the sums must rule out loops."""
         ids, targets = self.exits
         if self._ends is None:
             known = np.zeros(self.down.size, np.uint32)  # numba's zeros would touch every page.
             self._ends = _trace(self.down, self.boundary, known)
         inflow = self._ends - (self.down.size + 1)
-        return Links(ids, np.where(inflow < 0, targets, ids[np.maximum(inflow, 0)]))
+        return NextCells(ids, np.where(inflow < 0, targets, ids[np.maximum(inflow, 0)]))
 
 
 def _with_junctions(down: Array, boundary: Array) -> Array:

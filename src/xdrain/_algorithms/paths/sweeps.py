@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from xdrain._algorithms.paths.forest import Forest, Links
+from xdrain._algorithms.paths.forest import Forest, NextCells
 from xdrain._algorithms.tiles.adjacency import has_seams, inner
 from xdrain._algorithms.tiles.box import Array, Box, JoinedCells
 from xdrain._algorithms.tiles.compass import CODES
@@ -26,7 +26,7 @@ Tiles: TypeAlias = Mapping[str, Any]
 class _Stretches(NamedTuple):
     """A box's boundary nodes, each with the value that stands for its stretch of path."""
 
-    links: Links
+    nexts: NextCells
     values: Array
 
 
@@ -85,18 +85,18 @@ class AlongPaths(Sweep[_Stretches, Tiles, _Block, Array]):
 
     def summary_of(self, forest: Forest, nodes: Array) -> _Stretches:
         values = self.reduce(forest, nodes)  # First, since it refuses a loop that has no end.
-        return _Stretches(forest.links(), values)
+        return _Stretches(forest.next_boundary(), values)
 
     def summarise(self, box: Box, *args: Any, **tiles: Any) -> tuple[_Stretches, Tiles]:
         if not has_seams(box):
             nothing = np.empty(0, np.int64)
-            return _Stretches(Links(nothing, nothing), nothing), tiles
+            return _Stretches(NextCells(nothing, nothing), nothing), tiles
         return self.summary_of(*self._tile(box, tiles)), tiles
 
     def merge(self, box: Box, summaries: Sequence[_Stretches]) -> tuple[_Stretches, _Block]:
-        cells = JoinedCells([part.links.ids for part in summaries])
-        joined = Links(cells.ids, cells.gather([part.links.targets for part in summaries]))
-        forest = Forest.of_links(box, joined, self.junctions)
+        cells = JoinedCells([part.nexts.ids for part in summaries])
+        joined = NextCells(cells.ids, cells.gather([part.nexts.targets for part in summaries]))
+        forest = Forest.of_nodes(box, joined, self.junctions)
         nodes = cells.gather([part.values for part in summaries])
         return self.summary_of(forest, nodes), _Block(forest, nodes, cells.parts)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xdrain._algorithms.paths.forest import Forest, Links
+from xdrain._algorithms.paths.forest import Forest, NextCells
 from xdrain._algorithms.paths.lengths import step_lengths
 from xdrain._algorithms.rivers.links import StreamLinks
 from xdrain._algorithms.rivers.stream_order import Strahler
@@ -81,7 +81,7 @@ def link_lines(grid: Box, cells: StreamCells, sizes: CellSizes) -> LinkLines:
     ids, codes, size = cells.ids, cells.codes, cells.ids.size
     rows, cols = np.divmod(ids, grid.width)
     south, east = SOUTHWARD[codes], EASTWARD[codes]
-    forest = Forest.of_links(grid, Links(ids, cells.below(grid)))
+    forest = Forest.of_nodes(grid, NextCells(ids, cells.below(grid)))
     down = forest.down.astype(np.int64)
 
     # A link's last cell flows into a junction, into another label, or nowhere.

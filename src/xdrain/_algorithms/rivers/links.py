@@ -18,7 +18,7 @@ from xdrain._algorithms.tiles.box import Array, Box, CellSizes, JoinedCells, own
 from xdrain._algorithms.tiles.compass import CODES, EASTWARD, NODATA, SOUTHWARD, donors, leads_to
 from xdrain._algorithms.tiles.contract import SIZES, Sweep
 from xdrain._algorithms.tiles.jit import kernel
-from xdrain._algorithms.tiles.notices import outdated
+from xdrain._algorithms.tiles.notices import no_longer_fits
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,10 @@ class StreamLinks(FromDownstream):
 
 
 def links_of_streams(box: Box, links: Array, streams: Array, codes: Array) -> Array:
-    """Links cover the routed stream cells, and no others."""
+    """NextCells cover the routed stream cells, and no others."""
     differs = ((links != 0) != streams) & (codes != NODATA)
     if differs.any():
-        raise outdated("stream_links", "streams", box, int(differs.argmax()), "stream_links")
+        raise no_longer_fits("stream_links", "streams", box, int(differs.argmax()), "stream_links")
     return links
 
 

@@ -1,4 +1,7 @@
-"""Count the cells, or the area, that drain through each cell along D8 paths."""
+"""Count the cells, or the area, that drain through each cell along D8 paths.
+
+Sums of weights are in `paths.sums`. Accumulation along D-infinity and MFD is in `mfd_accumulation`.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,7 +16,7 @@ from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.compass import CODES, EASTWARD, NODATA, SINK, SOUTHWARD
 from xdrain._algorithms.tiles.contract import Input, Local
 from xdrain._algorithms.tiles.jit import kernel
-from xdrain._algorithms.tiles.notices import outdated
+from xdrain._algorithms.tiles.notices import no_longer_fits
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class AreasOfCounts(Local):
     def apply(self, box: Box, codes: Array, counts: Array, areas: Array | None) -> Array:
         unfit, cropped = _first_unfit_counts(codes, counts, SOUTHWARD, EASTWARD)
         if unfit >= 0:
-            raise outdated("flow_accumulation", "directions", box, unfit, "flow_accumulation")
+            raise no_longer_fits("flow_accumulation", "directions", box, unfit, "flow_accumulation")
         if cropped >= 0 and not self.has_cropped:
             raise cropped_away(box, cropped)
         if areas is not None:

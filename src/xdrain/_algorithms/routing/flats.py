@@ -34,6 +34,10 @@ class _Flats(NamedTuple):
     by_exit: Bitset
     by_slope: Bitset
 
+    @property
+    def starts(self) -> tuple[Bitset, Bitset]:
+        return self.by_exit, self.by_slope
+
     def restricted(self, cells: Bitset) -> "_Flats":
         return _Flats(cells, self.by_exit.within(cells), self.by_slope.within(cells))
 
@@ -92,14 +96,15 @@ class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Dista
         rows = np.unique(np.concatenate([part.rows for part in parts]))
         cols = np.unique(np.concatenate([part.cols for part in parts]))
         # Flats that reach the block's own rim may go on beyond it. The others are whole.
-        cells, around = flats.cells, box.width if closes(box) else 0
+        cells = flats.cells
+        wrap_width = box.width if closes(box) else 0  # Not 0 if the block goes around the globe.
         rim = cells.only(cells.on_lines(*seam_lines(box)))
         enclosed = cells.bits
         if rim.keys.size:
-            enclosed = Search(cells, around).unreached(Distances.start(rim))
+            enclosed = Search(cells, wrap_width).unreached(Distances.start(rim))
         onward, whole = (flats.restricted(cells.only(bits)) for bits in (~enclosed, enclosed))
         searches = [
-            partial(_measure, whole.cells, around, start, rows, cols) for start in whole[1:]
+            partial(_measure, whole.cells, wrap_width, start, rows, cols) for start in whole.starts
         ]
         return Crossing(onward, rows, cols), searches
 
@@ -112,14 +117,16 @@ class FlatDrainage(Sweep[Crossing | None, TileState, list[Distances], list[Dista
     def drain(self, box: Box, tile: Undrained, answer: list[Distances] | None) -> Array:
         """Search on from the tile's own starts and from the rims, and return its D8 codes."""
         cells = tile.flats.cells
-        starts = [Distances.start(start) for start in tile.flats[1:]]
+        starts = [Distances.start(start) for start in tile.flats.starts]
         if answer is not None:
             starts = list(map(Distances.plus, starts, answer))
         search = Search(cells)
         ringed = box.top - 1, box.left - 1, (box.shape[0] + 2, box.shape[1] + 2)
-        low, high = (cells.unpack(search.planes(start), *ringed) for start in starts)
-        # Bits 0 to 2 hold a distance modulo 8, and bit 3 says that the search reached the cell.
-        scores, drains = (low + low - high) * np.uint8(32), (low >> 3) * np.uint8(255)
+        from_exit, from_slope = (cells.unpack(search.planes(start), *ringed) for start in starts)
+        # Barnes's score is twice the distance from an exit, less that from higher ground. Bits 0 to
+        # 2 hold each modulo 8, and bit 3 says that the search reached the cell.
+        scores = (from_exit + from_exit - from_slope) * np.uint8(32)
+        drains = (from_exit >> 3) * np.uint8(255)
         out = np.empty(box.shape, np.uint8)
         _descend_scores(tile.codes, scores, drains, out)
         return out
@@ -140,10 +147,10 @@ def find_flats(box: Box, ringed: Array, level: Array) -> tuple[Crossing | None, 
     return Crossing(crossing, rows, cols), Undrained(codes, flats)
 
 
-def _measure(cells: Bitset, around: int, start: Bitset, rows: Array, cols: Array) -> Distances:
+def _measure(cells: Bitset, wrap_width: int, start: Bitset, rows: Array, cols: Array) -> Distances:
     """Return the distances through whole flats, for their cells on the tiles' rims."""
-    found = Search(cells, around).distances(Distances.start(start), cells.on_lines(rows, cols))
-    return found.with_copies_beyond(around) if around else found
+    found = Search(cells, wrap_width).distances(Distances.start(start), cells.on_lines(rows, cols))
+    return found.with_copies_beyond(wrap_width) if wrap_width else found
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""Accumulate along divergent directions, tile by tile.
+"""Accumulate along directions that split, tile by tile. Here MFD stands for D-infinity too.
 
-The passes are those of Barnes (2017), as in `from_upstream`, but what goes up the tree is a
+The passes are those of Barnes (2017), as in `paths.sweeps`, but what goes up the tree is a
 contracted `FlowGraph`. On real terrain that is about the size of a rim. On a plane, nearly every
 cell is a fork.
 """
@@ -44,15 +44,15 @@ class _TileSums(NamedTuple):
     nodes: Array
 
 
-class _BlockLinks(NamedTuple):
-    """A *link* is an outlet of one part that flows to an inlet of another."""
+class _BlockCrossings(NamedTuple):
+    """A *crossing* is an outlet of one part that flows to an inlet of another."""
 
     open: FlowGraph
-    #: The amounts of the links. They are final, but for the open ones, which are these nodes.
-    crossing: Array
-    open_links: Array
+    #: The amounts of the crossings. They are final, but for the open ones, which are these nodes.
+    amounts_across: Array
+    open_crossings: Array
     nodes: Array
-    #: Among the inlets of all the parts: where each link leads, and which are the block's own.
+    #: Among the inlets of all the parts: where each crossing leads, and which are the block's own.
     targets: Array
     rim: Array
     #: How many of those inlets each part has.
@@ -60,7 +60,7 @@ class _BlockLinks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DivergentAccumulation(Sweep[_Forks, _TileSums, _BlockLinks, Array]):
+class DivergentAccumulation(Sweep[_Forks, _TileSums, _BlockCrossings, Array]):
     """Sum ``weights``, or else the cells' areas or their number.
 
     An answer is the amount that flows into each cell of a box's rim from beyond the box.
@@ -126,43 +126,46 @@ class DivergentAccumulation(Sweep[_Forks, _TileSums, _BlockLinks, Array]):
         sums[missing] = np.nan
         return _Forks(still_open.contracted(), rim, beyond), _TileSums(sums, still_open, nodes)
 
-    def merge(self, box: Box, summaries: Sequence[_Forks]) -> tuple[_Forks, _BlockLinks]:
+    def merge(self, box: Box, summaries: Sequence[_Forks]) -> tuple[_Forks, _BlockCrossings]:
         inlets = np.concatenate([part.inlets for part in summaries])
         outlets = np.concatenate([part.outlets for part in summaries])
         targets, rim = _places(inlets, outlets), _places(inlets, adjacency.rim(box))
-        links = np.split(targets, np.cumsum([part.outlets.size for part in summaries[:-1]]))
-        graph = side_by_side([part.graph for part in summaries], links)
-        linked = targets >= 0
-        link_nodes = graph.outlets[linked]
-        graph = graph._replace(inlets=graph.inlets[rim], outlets=graph.outlets[~linked])
+        crossings = np.split(targets, np.cumsum([part.outlets.size for part in summaries[:-1]]))
+        graph = side_by_side([part.graph for part in summaries], crossings)
+        crosses = targets >= 0
+        crossing_nodes = graph.outlets[crosses]
+        graph = graph._replace(inlets=graph.inlets[rim], outlets=graph.outlets[~crosses])
         try:
             still_open, nodes = graph.settle()
-        except LoopError as loop:  # The parts have none, so it runs through a link.
-            stuck = outlets[linked][loop.args[0][link_nodes]].min()
+        except LoopError as loop:  # The parts have none, so it runs through a crossing.
+            stuck = outlets[crosses][loop.args[0][crossing_nodes]].min()
             raise _loop_error(box, int(box.local(stuck))) from None
-        crossing, numbers = graph.amounts.take(link_nodes, axis=1), np.full(graph.size, -1)
+        amounts_across, numbers = (
+            graph.amounts.take(crossing_nodes, axis=1),
+            np.full(graph.size, -1),
+        )
         del graph
         numbers[nodes] = np.arange(nodes.size)
-        open_links = np.flatnonzero(numbers[link_nodes] >= 0)
-        state = _BlockLinks(
+        open_crossings = np.flatnonzero(numbers[crossing_nodes] >= 0)
+        state = _BlockCrossings(
             still_open,
-            crossing,
-            open_links,
-            numbers[link_nodes[open_links]],
-            targets[linked].astype(NODE),
+            amounts_across,
+            open_crossings,
+            numbers[crossing_nodes[open_crossings]],
+            targets[crosses].astype(NODE),
             rim.astype(NODE),
             [part.inlets.size for part in summaries],
         )
         del numbers
-        return _Forks(still_open.contracted(), inlets[rim], outlets[~linked]), state
+        return _Forks(still_open.contracted(), inlets[rim], outlets[~crosses]), state
 
     def descend(
-        self, parts: Sequence[Box], state: _BlockLinks, answer: Array | None
+        self, parts: Sequence[Box], state: _BlockCrossings, answer: Array | None
     ) -> list[Array]:
-        crossing = state.crossing.copy()
-        crossing[:, state.open_links] = state.open.completed(answer)[:, state.nodes]
-        inflows = np.zeros((len(crossing), sum(state.counts), 2), np.int64)
-        add_at(inflows, state.targets, crossing)
+        amounts_across = state.amounts_across.copy()
+        amounts_across[:, state.open_crossings] = state.open.completed(answer)[:, state.nodes]
+        inflows = np.zeros((len(amounts_across), sum(state.counts), 2), np.int64)
+        add_at(inflows, state.targets, amounts_across)
         if answer is not None:
             add_at(inflows, state.rim, answer)
         return np.split(inflows, np.cumsum(state.counts[:-1]), axis=1)

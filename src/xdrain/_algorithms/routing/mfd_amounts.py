@@ -2,7 +2,7 @@
 
 An amount is two int64 words: whole units, and a fraction of 59 bits that is never negative. An
 array of amounts has the axes (lane, node, word). Most weights need one *lane*. Those that are too
-small for its unit travel in the next, and missing ones leave marks in a last lane.
+small for its unit travel in the next, and missing ones leave flags in a last lane.
 
 A split rounds at every node, so even a count needs some 100 bits. Two words that carry hold those.
 A `FixedPoint` would take three digits, with which the loop of `pass_on` was 1.3 times as slow.
@@ -25,7 +25,7 @@ _WHOLE_BITS = 62
 #: A weight with fewer bits than this above its lane's last goes to the next lane.
 _PRECISION = 50
 _MOST_UNITS = 3
-#: The lanes of each unit, and that of the marks.
+#: The lanes of each unit, and that of the flags of missing weights.
 MOST_LANES = _MOST_UNITS + 1
 #: Sources are queued in bands of this many nodes, which keeps the work in the CPU's cache.
 _BAND = 1 << 14
@@ -40,7 +40,7 @@ class Lanes(NamedTuple):
 
     #: For each lane of weights: the whole units in a weight of 1, and the magnitudes that it takes.
     scales: tuple[tuple[float, float, float], ...]
-    has_marks: bool
+    has_flags: bool
 
     @classmethod
     def of(cls, span: Span, cells: int, skipna: bool) -> "Lanes":
@@ -59,11 +59,11 @@ class Lanes(NamedTuple):
 
     def amounts(self, weights: Array, shape: tuple[int, int]) -> Array:
         """Return those of a tile and of an empty ring around it. One weight may serve its row."""
-        count = len(self.scales) + self.has_marks
+        count = len(self.scales) + self.has_flags
         amounts = np.zeros((count, shape[0] + 2, shape[1] + 2, 2), np.int64)
         for lane, scale in zip(amounts, self.scales, strict=False):
             _widen(weights, *scale, lane)
-        if self.has_marks:
+        if self.has_flags:
             amounts[-1, 1:-1, 1:-1, 0] = np.isnan(weights)
         return amounts.reshape(count, -1, 2)
 
@@ -73,7 +73,7 @@ class Lanes(NamedTuple):
         sums = np.zeros((height, width))
         for lane, (scale, _, _) in zip(amounts, self.scales, strict=False):
             _narrow(lane, ring, 1 / scale, sums)
-        if self.has_marks:
+        if self.has_flags:
             sums[amounts[-1, ring : ring + height, ring : ring + width, 0] > 0] = np.nan
         return sums
 
@@ -141,12 +141,12 @@ def pass_on(
     waiting: Array,
     order: Array,
     lane: Array,
-    marks: bool,
+    flags: bool,
 ) -> int:
     """Split each node's amount once all its donors have (Kahn 1962). Count the nodes in ``order``.
 
     A node's first edge has its largest share. The others get their truncated parts, and that one
-    the rest, so no bit is lost. ``marks`` are not split: every receiver gets one. An empty lane
+    the rest, so no bit is lost. ``flags`` are not split: every receiver gets one. An empty lane
     only sorts.
 
     ``waiting`` is twice the donors still to come, and 1 once the node is queued. To keep the work
@@ -172,10 +172,10 @@ def pass_on(
         while head < tail:
             batch = order[head : min(tail, head + np.uint64(_BATCH))]
             head += np.uint64(batch.size)
-            if marks or not lane.size:
+            if flags or not lane.size:
                 for node in batch:
                     for to in below[first[node] : first[node + one]]:
-                        if marks:
+                        if flags:
                             lane[to, 0] += lane[node, 0] > 0
                         tail = _arrive(waiting, order, tail, to, reach)
                 continue

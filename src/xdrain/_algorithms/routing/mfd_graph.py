@@ -111,8 +111,8 @@ class FlowGraph(NamedTuple):
         waiting[held] += 2
         for number, lane in enumerate(amounts[1:], 1):
             if lane.any():
-                marks = number == len(self.lanes.scales)
-                pass_on(*self._edges, waiting.copy(), order, lane, marks)
+                flags = number == len(self.lanes.scales)
+                pass_on(*self._edges, waiting.copy(), order, lane, flags)
         return waiting, order, pass_on(*self._edges, waiting, order, amounts[0], False)
 
     def _only(self, nodes: Array, numbers: Array, amounts: Array) -> "FlowGraph":
@@ -125,28 +125,28 @@ class FlowGraph(NamedTuple):
         return FlowGraph(first, below, shares, amounts, self.lanes, *ends, self.of_cells)
 
 
-def side_by_side(parts: Sequence[FlowGraph], links: Sequence[Array]) -> FlowGraph:
+def side_by_side(parts: Sequence[FlowGraph], crossings: Sequence[Array]) -> FlowGraph:
     """Join contracted graphs, with all their inlets and outlets, in the order of the parts.
 
-    ``links`` has, for each outlet of each part, the place among all the inlets that it flows to,
-    or -1.
+    ``crossings`` has, for each outlet of each part, the place among all the inlets that it flows
+    to, or -1.
     """
     starts = np.cumsum([0, *(part.size for part in parts)]).astype(NODE)
     inlets = np.concatenate([part.inlets + at for part, at in zip(parts, starts, strict=False)])
     outlets = np.concatenate([part.outlets + at for part, at in zip(parts, starts, strict=False)])
-    edges = sum(part.below.size for part in parts) + sum(int((to >= 0).sum()) for to in links)
+    edges = sum(part.below.size for part in parts) + sum(int((to >= 0).sum()) for to in crossings)
     first = np.zeros(starts[-1] + 1, edge_type(edges))
     below, shares, begin = np.empty(edges, NODE), np.ones(edges, np.float32), 0
-    for part, start, targets in zip(parts, starts, links, strict=False):
+    for part, start, targets in zip(parts, starts, crossings, strict=False):
         ends, end = first[start + 1 : start + 1 + part.size], begin + part.below.size
         np.add(part.first[1:], begin, out=ends, dtype=ends.dtype)
         np.add(part.below, start, out=below[begin:end])
         shares[begin:end] = part.shares
         # The outlets are the last nodes, so their new edges can follow all the others.
-        linked = targets >= 0
-        ends[part.size - linked.size :] += linked.cumsum(dtype=ends.dtype)
-        begin = end + int(linked.sum())
-        below[end:begin] = inlets[targets[linked]]
+        crosses = targets >= 0
+        ends[part.size - crosses.size :] += crosses.cumsum(dtype=ends.dtype)
+        begin = end + int(crosses.sum())
+        below[end:begin] = inlets[targets[crosses]]
     amounts = np.concatenate([part.amounts for part in parts], axis=1)
     return FlowGraph(first, below, shares, amounts, parts[0].lanes, inlets, outlets)
 

@@ -90,12 +90,6 @@ class Stencil(Local):
         return out
 
 
-def wetness(least: float, box: Box, area: Array, degrees: Array, sizes: CellSizes) -> Array:
-    """Return the topographic wetness index (Beven and Kirkby 1979)."""
-    tangent = np.maximum(np.tan(np.radians(degrees, dtype=np.float64)), least)
-    return np.log(area / sizes.dx[:, None] / tangent).astype(np.float32)
-
-
 def _incomplete(z: Array) -> Array:
     """Return the valid cells whose windows may hold nodata."""
     own = inner(z)

@@ -1,6 +1,6 @@
-"""What operations tell the command line as they run.
+"""What operations tell the user as they run: notices for the command line, and of stale results.
 
-A log gets that out of a graph, and out of a cluster, with no further pass.
+A log gets a notice out of a graph, and out of a cluster, with no further pass.
 """
 
 import logging
@@ -22,7 +22,8 @@ SEA_LOG = _log("xdrain.sea")
 CULVERT_LOG = _log("xdrain.culverts")
 
 
-def outdated(result: str, sources: str, box: Box, at: int, call: str) -> ValueError:
+def no_longer_fits(result: str, sources: str, box: Box, at: int, call: str) -> ValueError:
+    """Return the error for a result whose sources were replaced, which only its cells can show."""
     return ValueError(
         f"the Dataset's {result} no longer fits its {sources} at {box.place(at)}, so one was "
         f"replaced since. Call {call}() again"

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from xdrain._algorithms.paths.forest import Forest, Links
+from xdrain._algorithms.paths.forest import Forest, NextCells
 from xdrain._algorithms.paths.lengths import step_table
 from xdrain._algorithms.paths.sweeps import FromDownstream
 from xdrain._algorithms.tiles import adjacency
@@ -86,7 +86,7 @@ class Reaches(FromDownstream):
         if z is not None:
             for column, at in ((_OWN_Z, starts), (_NEXT_Z, last)):
                 nodes[:, column] = adjacency.inner(z).flat[at].astype(np.float64).view(np.int64)
-        forest = Forest.of_links(box, Links(ids, np.where(ends, -1, targets)))
+        forest = Forest.of_nodes(box, NextCells(ids, np.where(ends, -1, targets)))
         entries = box.local(self._fine_ids(box, outlets[..., chosen.ENTRY]))
         return _TileReaches(forest, nodes, outlets, places, _at_mouths(codes, sizes, z, entries))
 

@@ -72,7 +72,8 @@ class PathHeights:
         if self.lacks_ground:
             raise ValueError(
                 "the Dataset's elevation is burned, which would add the burn to every height, and "
-                f"it has no ground. {ground.HOW_TO_GIVE}, or pass it to hand or twi as elevation="
+                f"it has no ground. {ground.HOW_TO_GIVE}, or pass it as elevation= where the call "
+                "takes one"
             )
 
     def cells(self) -> Cells | None:

@@ -44,7 +44,8 @@ def refuse_unfit(
     """Refuse a target that the job may not take. Without a ``job``, refuse only what all are."""
     if found.foreign and not (found.finished or found.mark):
         raise FileExistsError(f"{target} exists and is not a Zarr store: write to another path")
-    if _goes_on(found, job or found.job, resume, overwrite):
+    # Before the job is known, it may yet turn out to be the one that began the folder.
+    if _goes_on(found, found.job if job is None else job, resume, overwrite):
         return
     if found.finished and not overwrite:
         adding = "" if "" in arrays_among(found.keys) else ', add to it with mode="a"'
@@ -72,7 +73,9 @@ def _goes_on(found: Contents, job: str | None, resume: bool, overwrite: bool) ->
     """Tell whether the folder has this job's own work, which needs no replacing."""
     if job is None or found.job != job:
         return False
-    return resume or not (found.finished and overwrite)
+    if found.finished:  # Its writer was stopped after publishing, and only its mark is left to go.
+        return resume or not overwrite
+    return True
 
 
 def _other_job(folder: Folder) -> ValueError:
