@@ -19,7 +19,7 @@ from xdrain._algorithms.tiles.contract import Input
 from xdrain._graph.ancestry import Ancestry, underlying
 from xdrain._graph.blueprints import Blueprint, Key, OperationLayer, Tasks
 from xdrain._graph.costs import Cost
-from xdrain._graph.layout import Index, Layout, PerTile, without_slices
+from xdrain._graph.layout import Index, Layout, PerTile, as_chunk, last_axes
 from xdrain._graph.running import kept
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.writes import writing
@@ -71,7 +71,7 @@ def _step_at(
 
 
 def _overlapped(block: Array, work: Callable[[Index, Array], Array], block_id: Index) -> Array:
-    return work(block_id, without_slices(block, 0))[(None,) * (block.ndim - 2)]
+    return as_chunk(work(block_id, last_axes(block, 2)), block.ndim)
 
 
 def parked(array: da.Array, cache: Cache) -> da.Array:

@@ -3,7 +3,6 @@
 The arrays have their shapes and names before they have tasks.
 """
 
-import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -36,8 +35,9 @@ from xdrain._graph.layout import (
     PerSlice,
     PerTile,
     Source,
+    as_chunk,
     broadcast,
-    without_slices,
+    last_axes,
 )
 from xdrain._graph.scratch import Cache, fetch
 from xdrain._graph.steps import InputsStep, Step
@@ -52,6 +52,8 @@ class GraphSpec(NamedTuple):
 
     operation: Operation
     inputs: Mapping[str, Source]
+    #: The names of those that come in `batches`.
+    batched: frozenset[str]
     chunks: Chunks
     cache: Cache
     wraps: bool
@@ -79,7 +81,7 @@ class Builder:
         self.others: Tasks = {}
         self._operation, self._inputs = spec.operation, spec.inputs
         self._names = tuple(declared.name for declared in spec.operation.inputs)
-        self._token, self._cost = spec.token, spec.cost
+        self._token, self._cost, self._batched = spec.token, spec.cost, spec.batched
         self._strips_cut: dict[tuple[str, Index], tuple[TaskRef, TaskRef | None]] = {}
         self._inliners = {
             name: Inliner(array, self.others, spec.repeats or self.evicts)
@@ -139,7 +141,10 @@ class Builder:
         if isinstance(given, PerTile):
             return given.function(box)
         if isinstance(given, PerSlice):
-            return Step(np.ndarray.item, self._inliners[declared.name].read(index, use))
+            chunk = self._inliners[declared.name].read(index, use)
+            if declared.name in self._batched:
+                return Step(np.ravel, chunk)
+            return Step(np.ndarray.item, chunk)
         if not halo or declared.beyond is None:
             return self._tile(declared, index, use, gates)
         around, turns = [self._strips(declared, at)[0] for at, _ in near], tuple(n for _, n in near)
@@ -152,7 +157,8 @@ class Builder:
 
     def _tile(self, declared: Input, index: Index, use: str, gates: Sequence[Key] = ()) -> Step:
         chunk = self._inliners[declared.name].read(_chunk(declared, index), use, gates)
-        return Step(without_slices, chunk, declared.channels)
+        axes = 2 + (declared.channels > 0) + (declared.name in self._batched)
+        return Step(last_axes, chunk, axes)
 
     def _strips(self, declared: Input, index: Index) -> tuple[TaskRef, TaskRef | None]:
         """Return the strips of a tile by input, and the parked tile unless it is made again."""
@@ -245,12 +251,13 @@ def tiles_of(operation: Operation, inputs: Mapping[str, Source]) -> Chunks:
         for declared in operation.inputs
         if isinstance(given := inputs[declared.name], da.Array) and not declared.coarse
     ]
-    return tuple(max(sizes, key=len) for sizes in zip(*chunks, strict=True))
+    return tuple(max(sizes, key=sum) for sizes in zip(*chunks, strict=True))
 
 
 def spec_for(
     operation: Operation,
     inputs: Mapping[str, Source],
+    batched: frozenset[str],
     cache: Cache,
     wraps: bool,
     repeats: bool,
@@ -266,7 +273,7 @@ def spec_for(
     cost = cost_of(operation, chunks, input_bytes, cache.mode, cache.directory)
     token = tokenize(cache, operation, inputs, wraps, repeats)
     fixed = {name: _as_it_is_now(given, boxes) for name, given in inputs.items()}
-    return GraphSpec(operation, fixed, chunks, cache, wraps, repeats, token, cost)
+    return GraphSpec(operation, fixed, batched, chunks, cache, wraps, repeats, token, cost)
 
 
 def _as_it_is_now(given: Source, boxes: Iterable[Box]) -> Source:
@@ -317,10 +324,8 @@ def _build(spec: GraphSpec, add_tasks: AddTasks) -> Built:
 def _tile_tasks(name: str, output: Output, tile_of: TileOf, results: Results) -> Tasks:
     tasks: Tasks = {}
     make = partial(tile_of, output)
-    # A chunk has an axis of length 1 for each leading dimension, which a tile lacks.
-    as_chunk = (*[None] * (len(next(iter(results))) - 2), ...)
     for index, (box, result) in results.items():
         place = (*index, 0) if output.channels else index
         key: Key = (name, *place)
-        tasks[key] = Step(operator.getitem, Step(make, box, result), as_chunk).as_task(key)
+        tasks[key] = Step(as_chunk, Step(make, box, result), len(place)).as_task(key)
     return tasks

@@ -59,7 +59,8 @@ def cost_of(
         waiting, rim_cell = cells * operation.state_bytes(input_bytes), _RIM_BYTES + strips
     else:  # Only a tile that waits for its neighbours' strips is parked.
         waiting, rim_cell = cells * input_bytes * (halo > 0), strips
-    shared = tiles * (_TASK_BYTES + 2 * (height + width) * rim_cell)
+    batch = max(chunks[-3]) if len(chunks) > 2 else 1
+    shared = tiles * (_TASK_BYTES + batch * 2 * (height + width) * rim_cell)
     if cache == "retain":
         shared += 2 * waiting  # States, and then results.
     scratch = waiting + tiles * _PAGE_BYTES if cache == "disk" and waiting else 0
@@ -70,6 +71,8 @@ def cost_of(
         grown = cells * operation.growth.cell_bytes * (1 + MERGE_COPIES), 0
     recent = RECENT * operation.state_bytes(input_bytes) if isinstance(operation, Sweep) else 0
     per_thread = height * width * (operation.working_bytes + recent)
+    if batch > 1:  # Its slices are worked on in turn, but their inputs and results are all there.
+        per_thread += batch * height * width * (input_bytes + (1 + RECENT) * max(input_bytes, 8))
     return Cost(tiles, per_thread, shared, scratch, scratch_dir, *grown)
 
 

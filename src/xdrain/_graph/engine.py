@@ -2,7 +2,7 @@
 
 Rasters are north-up and end in (y, x), and then in any channels. Leading axes are independent
 slices, and broadcast where they have length 1. An operation's dask arrays share their tiles, and
-have one slice in each chunk.
+have one slice in each chunk, or else `batches`.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -24,11 +24,13 @@ from xdrain._algorithms.tiles.contract import (
     RasterOperation,
     Reduction,
     Summary,
+    checked_tile,
 )
 from xdrain._graph.ancestry import Ancestry
 from xdrain._graph.arrays import overlapping, parked
+from xdrain._graph.batches import LocalInBatches, ReductionInBatches, SweepInBatches, batched_inputs
 from xdrain._graph.blueprints import Results
-from xdrain._graph.builder import Builder, GraphSpec, lazy_outputs, spec_for, tiles_of
+from xdrain._graph.builder import Builder, GraphSpec, TileOf, lazy_outputs, spec_for, tiles_of
 from xdrain._graph.halos import surround
 from xdrain._graph.layout import Cells, Index, Layout, PerSlice, PerTile, Source, boxed, broadcast
 from xdrain._graph.running import compute
@@ -62,25 +64,32 @@ class Engine:
     def local(self, operation: Local, /, **given: Source) -> Cells:
         inputs = _checked(operation, given)
         ((label, output),) = _outputs(operation, inputs).items()
-        step = partial(_apply, operation, output)
+        tile_of: TileOf = partial(_pick, operation.label)
+        if batched := batched_inputs(operation, inputs):
+            operation, tile_of = LocalInBatches(operation, batched, output), _whole_batch
+        step = partial(_apply, operation, tile_of, output)
         if not _is_lazy(inputs):
-            slices = [step(*tile) for tile in _slices(operation, inputs)]
-            return _joined(slices, _shape_of(operation, inputs))
+            slices = [step(*tile) for tile in _slices(operation, inputs, batched)]
+            return _joined(slices, _shape_of(operation, inputs), batched)
         if declared := self._overlappable(operation, inputs):
             cells: da.Array = inputs[declared.name]
             others = {k: v for k, v in inputs.items() if v is None or isinstance(v, PerTile)}
             name = f"{label}-{tokenize(operation, inputs)}"
             result = overlapping(name, step, declared, cells, others, operation.halo, output.dtype)
             return parked(result, self.cache)
-        spec, tile_of = self._spec(operation, inputs), partial(_pick, operation.label)
+        spec = self._spec(operation, inputs, batched)
         return lazy_outputs(spec, {label: output}, partial(_local_tasks, operation), tile_of)(label)
 
     def _spec(
-        self, operation: Operation, inputs: Mapping[str, Source], boxes: list[Box] | None = None
+        self,
+        operation: Operation,
+        inputs: Mapping[str, Source],
+        batched: frozenset[str],
+        boxes: list[Box] | None = None,
     ) -> GraphSpec:
         if boxes is None:
             boxes = Layout(tiles_of(operation, inputs), self.wraps).boxes()[0]
-        return spec_for(operation, inputs, self.cache, self.wraps, self.repeats, boxes)
+        return spec_for(operation, inputs, batched, self.cache, self.wraps, self.repeats, boxes)
 
     def _overlappable(self, operation: Local, inputs: Mapping[str, Source]) -> Input | None:
         """Return the one raster of a stencil that ``map_overlap`` can run.
@@ -116,17 +125,21 @@ class Engine:
         A block that fails ``where`` is not read. At least one tile must pass.
         """
         inputs = _checked(reduction, given)
+        batched = batched_inputs(reduction, inputs)
+        operation: Reduction[Any] = ReductionInBatches(reduction, batched) if batched else reduction
+        tile_of = _as_cells if batched else _as_one_cell
         if not _is_lazy(inputs):
-            slices = _slices(reduction, inputs)
-            summaries = [boxed(reduction.summarise(box, **tiles), 2) for box, tiles in slices]
-            return PerSlice(_joined(summaries, _shape_of(reduction, inputs)))
-        levels = Layout(tiles_of(reduction, inputs), self.wraps).boxes(where)
-        spec = self._spec(reduction, inputs, levels[0])
-        add_tasks = partial(_reduction_tasks, reduction, frozenset().union(*levels))
-        outputs, chunks = {reduction.label: Output(object)}, (*spec.chunks[:-2], (1,), (1,))
-        return PerSlice(
-            lazy_outputs(spec, outputs, add_tasks, _as_one_cell, chunks)(reduction.label)
-        )
+            slices = _slices(operation, inputs, batched)
+            cells = [
+                tile_of(Output(object), box, operation.summarise(box, **tiles))
+                for box, tiles in slices
+            ]
+            return PerSlice(_joined(cells, _shape_of(operation, inputs), batched))
+        levels = Layout(tiles_of(operation, inputs), self.wraps).boxes(where)
+        spec = self._spec(operation, inputs, batched, levels[0])
+        add_tasks = partial(_reduction_tasks, operation, frozenset().union(*levels))
+        outputs, chunks = {operation.label: Output(object)}, (*spec.chunks[:-2], (1,), (1,))
+        return PerSlice(lazy_outputs(spec, outputs, add_tasks, tile_of, chunks)(operation.label))
 
     def then(
         self, label: str, function: Callable[..., Summary], *summaries: PerSlice[Any]
@@ -166,15 +179,19 @@ class Engine:
         Return what gives each output by its name. One that is not asked for costs nothing.
         """
         inputs = _checked(sweep, given)
-        outputs, tile_of = _outputs(sweep, inputs), partial(_pick, sweep.label)
+        outputs = _outputs(sweep, inputs)
+        tile_of: TileOf = partial(_pick, sweep.label)
+        if batched := batched_inputs(sweep, inputs):
+            (output,) = outputs.values()
+            sweep, tile_of = SweepInBatches(sweep, batched, output), _whole_batch
         if _is_lazy(inputs):
             add_tasks = partial(_sweep_tasks, sweep, len(outputs) > 1)
-            return lazy_outputs(self._spec(sweep, inputs), outputs, add_tasks, tile_of)
-        results = [
-            (box, sweep_tile(sweep, box, None, tiles)) for box, tiles in _slices(sweep, inputs)
-        ]
-        shape = _shape_of(sweep, inputs)
-        return lambda name: _joined([tile_of(outputs[name], *one) for one in results], shape)
+            return lazy_outputs(self._spec(sweep, inputs, batched), outputs, add_tasks, tile_of)
+        slices, shape = _slices(sweep, inputs, batched), _shape_of(sweep, inputs)
+        results = [(box, sweep_tile(sweep, box, None, tiles)) for box, tiles in slices]
+        return lambda name: _joined(
+            [tile_of(outputs[name], *one) for one in results], shape, batched
+        )
 
 
 def _local_tasks(operation: Local, graph: Builder) -> Results:
@@ -198,6 +215,10 @@ def _reduction_tasks(reduction: Reduction[Any], wanted: Collection[Box], graph: 
 
 def _as_one_cell(output: Output, box: Box, summary: object) -> Array:
     return boxed(summary, 2)
+
+
+def _as_cells(output: Output, box: Box, summaries: Any) -> Array:
+    return np.stack([boxed(summary, 2) for summary in summaries])
 
 
 def _sweep_tasks(sweep: AnySweep, has_several_outputs: bool, graph: Builder) -> Results:
@@ -261,21 +282,18 @@ def _outputs(operation: RasterOperation, inputs: Mapping[str, Source]) -> Mappin
     return operation.outputs({name: cells.dtype for name, cells in rasters.items()})
 
 
-def _apply(operation: Local, output: Output, box: Box, tiles: Tiles) -> Array:
-    return _pick(operation.label, output, box, with_tiles(operation.apply, box, tiles))
+def _apply(operation: Local, tile_of: TileOf, output: Output, box: Box, tiles: Tiles) -> Array:
+    return tile_of(output, box, with_tiles(operation.apply, box, tiles))
 
 
 def _pick(label: str, output: Output, box: Box, result: object) -> Array:
-    """Return an output's tile. dask would not notice one that differs from its declaration."""
+    """Return an output's tile, from the result of the operation's last step."""
     tile = fetch(result) if output.pick is None else output.pick(box, fetch(result))
-    shape: Index = box.coarse(output.factor).shape
-    shape = (*shape, output.channels) if output.channels else shape
-    if tile.dtype != output.dtype or tile.shape != shape:
-        raise TypeError(
-            f"{label} declares {np.dtype(output.dtype)} of shape {shape}, "
-            f"and gave {tile.dtype} of shape {tile.shape}"
-        )
-    return tile
+    return checked_tile(label, output, box, tile)
+
+
+def _whole_batch(output: Output, box: Box, result: object) -> Array:
+    return fetch(result)
 
 
 def _is_lazy(inputs: Mapping[str, Source]) -> bool:
@@ -292,8 +310,10 @@ def _shape_of(operation: Operation, inputs: Mapping[str, Source]) -> Index:
     )
 
 
-def _slices(operation: Operation, inputs: Mapping[str, Source]) -> Iterator[tuple[Box, Tiles]]:
-    """Treat each slice of NumPy arrays as one tile."""
+def _slices(
+    operation: Operation, inputs: Mapping[str, Source], batched: Collection[str] = ()
+) -> Iterator[tuple[Box, Tiles]]:
+    """Treat each slice of NumPy arrays, or each batch of them, as one tile."""
     *leading, height, width = _shape_of(operation, inputs)
     box = Box.whole(height, width)
 
@@ -302,18 +322,20 @@ def _slices(operation: Operation, inputs: Mapping[str, Source]) -> Iterator[tupl
         if given is None or isinstance(given, PerTile):
             return given and given.function(box)
         cells = given.cells if isinstance(given, PerSlice) else given
-        own = cells[broadcast(index, cells.shape[: len(index)])]
+        place = broadcast(index, cells.shape[: len(index)])
+        if declared.name in batched:
+            return cells[place[:-1]].ravel() if isinstance(given, PerSlice) else cells[place[:-1]]
         if isinstance(given, PerSlice):
-            return own.item()
+            return cells[place].item()
         if operation.halo and declared.beyond is not None:
-            return surround(box, operation.halo, declared.beyond, own)
-        return own
+            return surround(box, operation.halo, declared.beyond, cells[place])
+        return cells[place]
 
-    for index in np.ndindex(*leading):
+    for index in np.ndindex(*leading[:-1], 1) if batched else np.ndindex(*leading):
         yield box, {declared.name: tile(declared, index) for declared in operation.inputs}
 
 
-def _joined(slices: Sequence[Array], shape: Index) -> Array:
-    """Undo `_slices`, for inputs of this shape. A single slice is not copied."""
+def _joined(slices: Sequence[Array], shape: Index, batched: Collection[str] = ()) -> Array:
+    """Undo `_slices`, for inputs of this shape. A single slice or batch is not copied."""
     cells = slices[0] if len(slices) == 1 else np.stack(slices)
-    return cells.reshape(*shape[:-2], *slices[0].shape)
+    return cells.reshape(*shape[: -3 if batched else -2], *slices[0].shape)

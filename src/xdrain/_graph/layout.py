@@ -25,6 +25,8 @@ MAX_TILES = 100_000
 _USUAL_SIDE, _SHORTEST_SIDE, _LONGEST_SIDE = 2048, 512, 4096
 #: Tiles grow until there are no more than this many.
 _FEW_TILES = 2500
+#: The cells of all the slices of a batch.
+_USUAL_BATCH_CELLS, _MOST_BATCH_CELLS = 1 << 24, 1 << 27
 
 
 def _span(level: int) -> int:
@@ -141,9 +143,14 @@ def broadcast(index: Index, sizes: Index) -> Index:
     return tuple(i % size for i, size in zip(index, sizes, strict=True))
 
 
-def without_slices(block: Array, channels: int) -> Array:
-    """Return a chunk, which holds one slice, as a tile."""
-    return np.asarray(block).reshape(block.shape[-3 if channels else -2 :])
+def last_axes(chunk: Array, count: int) -> Array:
+    """Return a chunk without its leading axes of length 1: as a tile, or as a batch of tiles."""
+    return np.asarray(chunk).reshape(chunk.shape[-count:])
+
+
+def as_chunk(tile: Array, ndim: int) -> Array:
+    """Undo `last_axes`."""
+    return tile[(None,) * (ndim - tile.ndim)]
 
 
 def boxed(value: object, ndim: int) -> Array:
@@ -161,7 +168,6 @@ def choose_tiles(
     shape: Sequence[int],
     chunks: Chunks | None,
     tile_size: tuple[int, int] | None,
-    slices: int = 1,
     keep: bool = True,
 ) -> Chunks:
     """Return the heights and widths of the tiles of a 2-D grid, given its present chunks.
@@ -179,15 +185,33 @@ def choose_tiles(
         )
     else:
         rows, cols = tile_size
-    count = slices * -(-shape[0] // rows) * -(-shape[1] // cols)
-    if count > MAX_TILES:
-        raise ValueError(
-            f"{count:,} tiles of {rows} x {cols} cells are more than the limit of {MAX_TILES:,}. "
-            "Choose a larger tile_size" + (", or fewer slices at a time" if slices > 1 else "")
-        )
+    require_few_tiles(-(-shape[0] // rows) * -(-shape[1] // cols), rows, cols)
     if min(rows, shape[0]) * min(cols, shape[1]) > MAX_TILE_CELLS:
         raise ValueError(f"tile_size is too large: a tile holds at most {MAX_TILE_CELLS:,} cells")
     return split(shape[0], rows), split(shape[1], cols)
+
+
+def require_few_tiles(count: int, rows: int, cols: int, batches: int = 1) -> None:
+    """``count`` is that of the tiles of one slice, or of one batch of slices."""
+    if count * batches > MAX_TILES:
+        raise ValueError(
+            f"{count * batches:,} tiles of {rows} x {cols} cells are more than the limit of "
+            f"{MAX_TILES:,}. Choose a larger tile_size"
+            + (", or fewer slices at a time" if batches > 1 else "")
+        )
+
+
+def choose_batches(length: int, chunks: tuple[int, ...] | None, tile_cells: int) -> tuple[int, ...]:
+    """Return the slices in each batch of a series, given its present chunks.
+
+    Good chunks are kept. Short ones are joined, since a batch shares the work on its directions.
+    """
+    usual = max(_USUAL_BATCH_CELLS // tile_cells, 1)
+    if chunks is None or max(chunks) * tile_cells > _MOST_BATCH_CELLS:
+        return split(length, usual)
+    if 2 * max(chunks) > usual:
+        return chunks
+    return split(length, usual - usual % max(chunks))
 
 
 def _side(length: int, sizes: tuple[int, ...] | None, shortest: int, usual: int) -> int:

@@ -1,5 +1,6 @@
 """Lazy arrays whose tiles come from elsewhere: functions, sequential files, or another grid."""
 
+import math
 import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
@@ -23,7 +24,7 @@ from xdrain._graph.costs import Cost
 from xdrain._graph.layout import Chunks, Index, Layout, PerTile
 from xdrain._graph.scratch import Cache, Parking
 
-#: From a tile's box, its window, and the window's cells, to the tile.
+#: From a tile's box, its window, and the window's cells, to the tile. Both have slices first.
 Pick = Callable[[Box, Box, Array], Array]
 
 
@@ -116,7 +117,7 @@ def _park(stream: Stream, wanted: Collection[int], parking: Parking) -> dict[int
 def from_windows(
     source: da.Array, tiles: Chunks, window_of: Callable[[Box], Box], pick: Pick, dtype: DTypeLike
 ) -> da.Array:
-    """The source has one slice in each chunk."""
+    """The result has the source's chunks along the leading axes."""
     name, layout = f"sample-{tokenize(source, tiles, pick)}", Layout(tiles)
     parts = Layout(source.chunks[-2:])
     starts = [[0, *accumulate(sizes)] for sizes in source.chunks[-2:]]
@@ -133,29 +134,28 @@ def from_windows(
         for lead in np.ndindex(source.numblocks[:-2]):
             chunks = (TaskRef((source.name, *lead, *part)) for part in needed)
             index: Index = (*lead, *place)
-            tasks[name, *index] = Task((name, *index), step, len(lead), *chunks)
+            shape = tuple(sizes[i] for sizes, i in zip(source.chunks, lead, strict=False))
+            tasks[name, *index] = Task((name, *index), partial(step, shape), *chunks)
     graph = HighLevelGraph.from_collections(name, tasks, [source])
     meta = np.empty((0,) * source.ndim, dtype)
     return da.Array(graph, name, (*source.chunks[:-2], *tiles), meta=meta)
 
 
+@dataclass(frozen=True)
 class _FromWindow:
-    """Join the chunks that a window overlaps, and pick one tile from it."""
+    """Join the chunks that a window overlaps, and pick one tile of each of their slices from it."""
 
-    def __init__(
-        self, pick: Pick, box: Box, window: Box, parts: list[Box], dtype: DTypeLike
-    ) -> None:
-        self._pick, self._box, self._window, self._parts, self._dtype = (
-            pick,
-            box,
-            window,
-            parts,
-            dtype,
-        )
+    pick: Pick
+    box: Box
+    window: Box
+    parts: list[Box]
+    dtype: DTypeLike
 
-    def __call__(self, leading: int, *chunks: Array) -> Array:
-        window = self._window
-        cells = np.empty(window.shape, self._dtype)
-        for part, chunk in zip(self._parts, chunks, strict=True):
-            cells[part.slices_in(window)] = np.reshape(chunk, part.shape)[window.slices_in(part)]
-        return self._pick(self._box, window, cells)[(None,) * leading]
+    def __call__(self, leading: Index, *chunks: Array) -> Array:
+        """``leading`` is the chunks' shape along the leading axes."""
+        window = self.window
+        cells = np.empty((math.prod(leading), *window.shape), self.dtype)
+        for part, chunk in zip(self.parts, chunks, strict=True):
+            own = np.reshape(chunk, (-1, *part.shape))
+            cells[:, *part.slices_in(window)] = own[:, *window.slices_in(part)]
+        return self.pick(self.box, window, cells).reshape(*leading, *self.box.shape)

@@ -18,10 +18,19 @@ from xdrain._geo.grid import Grid
 from xdrain._graph.ancestry import rechunked
 from xdrain._graph.costs import FEW_BYTES, free_memory
 from xdrain._graph.engine import Engine
-from xdrain._graph.layout import Cells, Chunks, Layout, PerTile, choose_tiles, split
+from xdrain._graph.layout import (
+    Cells,
+    Chunks,
+    Layout,
+    PerTile,
+    choose_batches,
+    choose_tiles,
+    require_few_tiles,
+    split,
+)
 from xdrain._graph.scratch import Cache
 from xdrain._graph.sources import generate
-from xdrain._xarray.inputs import Inputs, Operand
+from xdrain._xarray.inputs import SAMPLED, Inputs, Operand
 from xdrain._xarray.lineage import files_of_unchunked
 from xdrain._xarray.metadata import tags
 from xdrain._xarray.metadata.describing import inherit_place
@@ -53,6 +62,8 @@ class Plan:
     leading: Mapping[Hashable, int]
     #: The heights and widths of the tiles, north-up, or None if the raster is one array.
     tiles: Chunks | None
+    #: The chunks of the `leading` dimensions, if there are tiles. Only the last has any over 1.
+    batches: Mapping[Hashable, tuple[int, ...]]
     #: Whether results are computed at once. A grid that wraps has tiles even then.
     at_once: bool
     engine: Engine
@@ -86,9 +97,10 @@ class Plan:
         grid, at_once = inputs["main"].grid, _runs_at_once(inputs, settings, slices)
         mode = "retain" if at_once else settings.cache
         cache = Cache.for_cells(slices * math.prod(grid.shape), mode, settings.scratch_dir)
-        tiles = None if at_once and not grid.wraps else _tiles(inputs, settings, slices)
+        tiles = None if at_once and not grid.wraps else _tiles(inputs, settings)
+        batches = {} if tiles is None else _batches(inputs, leading, tiles)
         engine = Engine(cache, grid.wraps)
-        return cls(inputs, settings, name, leading, tiles, at_once, engine, coords, files)
+        return cls(inputs, settings, name, leading, tiles, batches, at_once, engine, coords, files)
 
     def wrapped(self) -> "Plan":
         """Return the plan in which the grid wraps, if it goes around the globe."""
@@ -142,7 +154,7 @@ class Plan:
             cells = variable.values
         else:
             chunks: dict[Hashable, int | tuple[int, ...]] = {
-                dim: -1 if dim == channels else 1 for dim in variable.dims
+                dim: self.batches.get(dim, -1) for dim in variable.dims
             }
             for axis, sizes in zip((grid.y, grid.x), self.tiles, strict=True):
                 chunks[axis.dim] = sizes[::-1] if axis.flipped else sizes
@@ -191,7 +203,7 @@ class Plan:
         shape = (*self.leading.values(), *self.grid.shape)
         if self.tiles is None:
             return np.broadcast_to(cells, shape)
-        return da.broadcast_to(cells, shape, (*[1] * len(self.leading), *self.tiles))
+        return da.broadcast_to(cells, shape, (*self.batches.values(), *self.tiles))
 
     def cell_sizes(self, halo: int = 0, shape_only: bool = False) -> PerTile[CellSizes]:
         """With ``shape_only``, a grid is accepted even if its sizes are not those on the ground."""
@@ -259,13 +271,31 @@ def _runs_at_once(inputs: Inputs, settings: Settings, slices: int) -> bool:
     )
 
 
-def _tiles(inputs: Inputs, settings: Settings, slices: int) -> Chunks:
+def _tiles(inputs: Inputs, settings: Settings) -> Chunks:
     grid, lazy = inputs["main"].grid, _lazy_roles(inputs)
     first = next((inputs[role] for role in lazy if role not in inputs.samplers), None)
     chunks = first and tuple(first.array.variable.chunksizes[dim] for dim in first.grid.dims)
-    tiles = choose_tiles(grid.shape, chunks, settings.tile_size, slices)
+    tiles = choose_tiles(grid.shape, chunks, settings.tile_size)
     if grid.wraps and len(tiles[1]) == 1:  # The date line is a seam, so it needs two sides.
         tiles = tiles[0], split(grid.x.size, -(-grid.x.size // 2))
     # The short tile comes last in the input's own order, as Zarr requires.
     axes = zip(tiles, (grid.y, grid.x), strict=True)
     return tuple(sizes[::-1] if axis.flipped else sizes for sizes, axis in axes)
+
+
+def _batches(
+    inputs: Inputs, leading: Mapping[Hashable, int], tiles: Chunks
+) -> dict[Hashable, tuple[int, ...]]:
+    """Only a series of values or weights is taken in batches. Any other slice is a task's worth."""
+    batches = {dim: (1,) * size for dim, size in leading.items()}
+    rows, cols = map(max, tiles)
+    last, cells = next(reversed(batches), None), math.prod(inputs["main"].grid.shape)
+    series = {role: one for role, one in inputs.operands.items() if last in one.array.dims}
+    # A window of a finer grid has more cells than the tile that it is for.
+    is_finer = any(math.prod(one.grid.shape) > cells for one in series.values())
+    if series and set(series) <= set(SAMPLED) and not is_finer:
+        chunks = next(iter(series.values())).array.variable.chunksizes.get(last)
+        batches[last] = choose_batches(leading[last], chunks, rows * cols)
+    count = math.prod(map(len, tiles))
+    require_few_tiles(count, rows, cols, math.prod(map(len, batches.values())))
+    return batches

@@ -1,6 +1,6 @@
 """A call's inputs as the algorithms take them: decoded, and checked to be what the call needs."""
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -203,32 +203,27 @@ def sampled(plan: Plan, role: str) -> Cells:
     """Return the value under each centre, as a float: NaN for nodata and beyond the other grid."""
     operand, sampler = plan.inputs[role], plan.inputs.samplers[role]
     storage = nodata.storage_of_values(operand.array)
-    if plan.tiles is None:
-        box = Box.whole(*plan.grid.shape)
-        under = sampler.cells_under(sampler.whole, box)
-        return _by_slice(plan, role, lambda cells: _values_at(storage, box, cells, under))
-    pick, dtype = partial(_pick, sampler, storage), storage.dtype(operand.array.dtype)
-    return _by_tile(plan, role, pick, dtype, whole_cells=False)
+    pick, dtype = partial(_under_centres, sampler, storage), storage.dtype(operand.array.dtype)
+    return _from_other_grid(plan, role, pick, dtype, whole_cells=False)
 
 
 def shared_out(plan: Plan, role: str) -> Cells:
     """Return each cell's `TOTALS`: it gets the part of their cells' values that it covers."""
     operand, sampler = plan.inputs[role], plan.inputs.samplers[role]
-    box = Box.whole(*plan.grid.shape)
-    pick = partial(_totals, sampler.overlay(box), nodata.storage_of_values(operand.array))
-    if plan.tiles is None:
-        return _by_slice(plan, role, partial(pick, box, sampler.whole))
-    return _by_tile(plan, role, pick, TOTALS, whole_cells=True)
+    overlay = sampler.overlay(Box.whole(*plan.grid.shape))
+    pick = partial(_totals, overlay, nodata.storage_of_values(operand.array))
+    return _from_other_grid(plan, role, pick, TOTALS, whole_cells=True)
 
 
-def _by_slice(plan: Plan, role: str, function: Callable[[Array], Array]) -> Array:
-    source = plan.cells(plan.inputs[role])
-    slices = [function(source[index]) for index in np.ndindex(source.shape[:-2])]
-    return np.stack(slices).reshape(*source.shape[:-2], *plan.grid.shape)
-
-
-def _by_tile(plan: Plan, role: str, pick: Pick, dtype: DTypeLike, whole_cells: bool) -> Cells:
+def _from_other_grid(
+    plan: Plan, role: str, pick: Pick, dtype: DTypeLike, whole_cells: bool
+) -> Cells:
     operand, sampler = plan.inputs[role], plan.inputs.samplers[role]
+    if plan.tiles is None:
+        source = plan.cells(operand)
+        slices = source.reshape(math.prod(source.shape[:-2]), *source.shape[-2:])
+        picked = pick(Box.whole(*plan.grid.shape), sampler.whole, slices)
+        return picked.reshape(*source.shape[:-2], *plan.grid.shape)
     chunks = operand.array.variable.chunksizes
     own = tuple(
         chunks[axis.dim][:: -1 if axis.flipped else 1] if chunks else split(axis.size, _SIDE)
@@ -236,7 +231,6 @@ def _by_tile(plan: Plan, role: str, pick: Pick, dtype: DTypeLike, whole_cells: b
     )
     lazy = replace(plan, tiles=own).cells(operand)
     assert isinstance(lazy, da.Array)
-    assert plan.tiles is not None
     return from_windows(lazy, plan.tiles, partial(_window, sampler, role, whole_cells), pick, dtype)
 
 
@@ -251,19 +245,23 @@ def _window(sampler: Sampler, role: str, whole_cells: bool, box: Box) -> Box:
     return window
 
 
-def _pick(sampler: Sampler, storage: Storage, box: Box, window: Box, cells: Array) -> Array:
-    if not cells.size:
-        return np.full(box.shape, np.nan, storage.dtype(cells.dtype))
-    return _values_at(storage, box, cells, sampler.cells_under(window, box))
+def _under_centres(
+    sampler: Sampler, storage: Storage, box: Box, window: Box, slices: Array
+) -> Array:
+    out = np.empty((len(slices), *box.shape), storage.dtype(slices.dtype))
+    if not slices.size:
+        out.fill(np.nan)
+        return out
+    under = sampler.cells_under(window, box)  # The slow part, which the slices share.
+    is_beyond = under < 0
+    for tile, cells in zip(out, slices, strict=True):
+        tile[...] = storage.values(box, cells.reshape(-1).take(under))
+        tile[is_beyond] = np.nan
+    return out
 
 
-def _totals(overlay: Overlay, storage: Storage, box: Box, window: Box, cells: Array) -> Array:
-    if not cells.size:
-        return np.full(box.shape, np.nan, TOTALS)
-    return totals(overlay, box, window, storage.values(window, cells))
-
-
-def _values_at(storage: Storage, box: Box, cells: Array, under: Array) -> Array:
-    values = storage.values(box, cells.reshape(-1).take(under))
-    values[under < 0] = np.nan
-    return values
+def _totals(overlay: Overlay, storage: Storage, box: Box, window: Box, slices: Array) -> Array:
+    out = np.full((len(slices), *box.shape), np.nan, TOTALS)
+    for i, cells in enumerate(slices if slices.size else ()):
+        out[i] = totals(overlay, box, window, storage.values(window, cells))
+    return out

@@ -100,9 +100,7 @@ class Forest:
         """Find the order and, in the same pass, add each of any ``values`` to the next one down."""
         size = self.down.size
         # A cell has at most eight donors, but a boundary node may have any number.
-        waiting: Array = np.zeros(
-            size + 1 + self.boundary.size, np.uint8 if self.ids is None else np.uint32
-        )
+        waiting: Array = np.zeros(self.slot_count, np.uint8 if self.ids is None else np.uint32)
         order = np.empty(size + 1, np.uint32)
         width = self.box.shape[1] if self.ids is None else _COLS
         if _sort(self.down, width, waiting, order, values) < size:
@@ -153,19 +151,23 @@ class Forest:
         _first_up(self.down, self.order, values, values.dtype.type(blank))
 
     @property
+    def slot_count(self) -> int:
+        return self.down.size + 1 + self.boundary.size
+
+    @property
     def boundary_inflow(self) -> slice:
         return slice(self.down.size + 1, None)
 
     def slots(self, nodes: Array, blank: float, dtype: DTypeLike | None = None) -> Array:
         """Return a new array of values: those of ``nodes``, and ``blank`` in the other slots."""
         size = self.down.size
-        values = np.empty((size + 1 + self.boundary.size, *nodes.shape[1:]), dtype or nodes.dtype)
+        values = np.empty((self.slot_count, *nodes.shape[1:]), dtype or nodes.dtype)
         np.copyto(values[:size], nodes, casting="safe")
         values[size:] = blank
         return values
 
     def next_boundary(self) -> NextCells:
-        """Return the next boundary node down from each. The order or the sums must rule out loops."""
+        """Return the next boundary node down from each. The order or the sums rule out loops."""
         ids, targets = self.exits
         if self._ends is None:
             known = np.zeros(self.down.size, np.uint32)  # numba's zeros would touch every page.

@@ -1,12 +1,15 @@
 """Exact sums of floats along D8 paths. What travels is the digits of a `FixedPoint`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from xdrain._algorithms.paths.forest import Forest
 from xdrain._algorithms.paths.lengths import Longest
 from xdrain._algorithms.paths.sweeps import AlongPaths, FromDownstream, FromUpstream, Tiles
+from xdrain._algorithms.tiles.adjacency import has_seams
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.compass import CODES, NODATA
 from xdrain._algorithms.tiles.contract import SIZES, Input
@@ -36,10 +39,39 @@ class _OfWeights(AlongPaths):
 
 
 class WeightedSum(_OfWeights, FromUpstream):
-    """The sum of the weights at and above each cell."""
+    """The sum of the weights at and above each cell. A batch puts its cells in order only once."""
 
     def flow(self, forest: Forest, values: Array) -> None:
         _add_down(forest.down, forest.order, values.reshape(-1), _width(values))
+
+    def summarise_batch(self, box: Box, batch: Sequence[Tiles]) -> list[tuple[Any, Tiles]]:
+        if not has_seams(box):
+            return super().summarise_batch(box, batch)
+        forest = self.forest_of(box, batch[0]["codes"])
+        nodes = (self.nodes(box, **tiles).reshape(forest.down.size, -1) for tiles in batch)
+        return [
+            (self.summary_of(forest, own), tiles) for own, tiles in zip(nodes, batch, strict=True)
+        ]
+
+    def finish(self, box: Box, state: Tiles, answer: Array | None) -> Array:
+        sums = np.empty((1, *box.shape))
+        self.finish_batch(box, [state], [answer], sums)
+        return sums[0]
+
+    def finish_batch(
+        self, box: Box, states: Sequence[Tiles], answers: Sequence[Array | None], out: Array
+    ) -> None:
+        codes = states[0]["codes"]
+        forest, nodata = self.forest_of(box, codes), np.flatnonzero(codes == NODATA)
+        formats = [self._format(box, tiles["span"]) for tiles in states]
+        # One array serves every slice, since fresh pages would cost as much as the sums do.
+        room = np.empty(forest.slot_count * max(one.width for one in formats), np.int64)
+        for tiles, format, answer, sums in zip(states, formats, answers, out, strict=True):
+            digits = room[: forest.slot_count * format.width].reshape(-1, format.width)
+            format.cut(tiles["weights"], digits[: codes.size])
+            digits[codes.size :] = 0
+            format.round(self.complete_in_place(forest, digits, answer), sums)
+            sums.flat[nodata] = np.nan
 
 
 class PathSum(_OfWeights, FromDownstream):

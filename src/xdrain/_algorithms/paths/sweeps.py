@@ -76,12 +76,14 @@ class AlongPaths(Sweep[_Stretches, Tiles, _Block, Array]):
     def slots(self, forest: Forest, nodes: Array) -> Array:
         return forest.slots(nodes, self.blank, self.carried)
 
+    def forest_of(self, box: Box, codes: Array) -> Forest:
+        return Forest.of_tile(box, np.ascontiguousarray(inner(codes, self.halo)), self.junctions)
+
     def _tile(self, box: Box, tiles: Tiles) -> tuple[Forest, Array]:
-        codes, nodes = inner(tiles["codes"], self.halo), self.nodes(box, **tiles)
+        nodes = self.nodes(box, **tiles)
         if nodes.shape[:2] != box.shape:
             raise TypeError(f"{self.label} gave {nodes.shape} nodes for a tile of {box.shape}")
-        forest = Forest.of_tile(box, np.ascontiguousarray(codes), self.junctions)
-        return forest, nodes.reshape(-1, *nodes.shape[2:])
+        return self.forest_of(box, tiles["codes"]), nodes.reshape(-1, *nodes.shape[2:])
 
     def summary_of(self, forest: Forest, nodes: Array) -> _Stretches:
         values = self.reduce(forest, nodes)  # First, since it refuses a loop that has no end.
@@ -129,8 +131,10 @@ class FromUpstream(AlongPaths):
         return values[forest.boundary_inflow].copy()
 
     def complete(self, forest: Forest, nodes: Array, answer: Array | None) -> Array:
+        return self.complete_in_place(forest, self.slots(forest, nodes), answer)
+
+    def complete_in_place(self, forest: Forest, values: Array, answer: Array | None) -> Array:
         # What flows into a boundary node is in its answer already, and ends in its inflow slot.
-        values = self.slots(forest, nodes)
         if answer is not None:
             values[forest.boundary] = answer
         self.flow(forest, values)

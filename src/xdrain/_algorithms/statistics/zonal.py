@@ -1,8 +1,8 @@
 """The area of each label, and the moments of its values, from exact sums."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,60 @@ from xdrain._algorithms.statistics import moments as m
 from xdrain._algorithms.statistics.circular import Angle
 from xdrain._algorithms.tiles.box import Array, Box, CellSizes
 from xdrain._algorithms.tiles.contract import SIZES, Input, Reduction
-from xdrain._algorithms.tiles.fixed_point import product, sums_by_place, whole_numbers
+from xdrain._algorithms.tiles.fixed_point import product, sums_by_place, sums_of_runs, whole_numbers
 from xdrain._algorithms.tiles.jit import kernel
 from xdrain._algorithms.tiles.markers import Ends, Screening
 from xdrain._algorithms.tiles.reductions import ByLabel, Table, numbered
 
 #: Exact numbers: Python's integers, and the power of two that they are multiples of.
 _Exact = tuple[Array, int]
+#: In cells, on average.
+_SHORTEST_RUNS = 4
+
+
+class LabelRuns(NamedTuple):
+    """A tile's cells, as runs of one label along a row."""
+
+    #: Flat indices. Each run ends where the next starts.
+    starts: Array
+    #: As floats.
+    lengths: Array
+    #: The distinct labels, and each run's place among them.
+    labels: Array
+    places: Array
+
+    @classmethod
+    def of(cls, labels: Array) -> "LabelRuns":
+        changes = np.ones(labels.shape, bool)
+        np.not_equal(labels[:, 1:], labels[:, :-1], out=changes[:, 1:])
+        starts = np.flatnonzero(changes)
+        lengths = np.diff(starts, append=labels.size).astype(np.float64)
+        return cls(starts, lengths, *numbered(labels.flat[starts]))
+
+    def of_cells(self) -> Array:
+        """Return the run of each cell."""
+        return np.repeat(
+            np.arange(self.starts.size, dtype=np.uint32), self.lengths.astype(np.int64)
+        )
+
+    def known(self, values: Array) -> Array:
+        """Count each run's cells that have a value."""
+        if not np.isnan(values.min()):
+            return self.lengths
+        return self.lengths - np.add.reduceat(
+            np.isnan(values).reshape(-1), self.starts, dtype=np.int32
+        )
+
+    def exact_sums(self, values: Array) -> tuple[Array, list[Array]]:
+        """Return some runs, which may repeat, and arrays of floats that add up to their values.
+
+        Where runs are too short to gain from adding them first, the floats are the cells' own.
+        """
+        is_speckled = self.starts.size * _SHORTEST_RUNS > values.size
+        parts = None if is_speckled else sums_of_runs(values, self.starts)
+        if parts is None:
+            return self.of_cells(), [values.astype(np.float64, copy=False).reshape(-1)]
+        return np.arange(self.starts.size), parts
 
 
 @dataclass(frozen=True)
@@ -37,31 +84,42 @@ class ZonalSums(ByLabel):
         return {**dict.fromkeys(sums, np.add), "min": np.minimum, "max": np.maximum}
 
     def rows(self, box: Box, labels: Array, values: Array | None, sizes: CellSizes) -> Table:
-        found, places = numbered(labels)
-        cells, count = np.zeros((2, found.size), np.int64)
-        columns = {"cells": cells, "count": count}
+        return self.rows_of_runs(box, LabelRuns.of(labels), values, sizes)
 
-        def add(name: str, *terms: Array) -> None:
-            columns.update(sums_by_place(name, places, found.size, *terms))
+    def rows_of_runs(
+        self, box: Box, runs: LabelRuns, values: Array | None, sizes: CellSizes
+    ) -> Table:
+        found, places = runs.labels, runs.places
+        areas = None if self.cell_area else sizes.area[runs.starts // box.shape[1]]
+        columns = {"cells": np.bincount(places, runs.lengths).astype(np.int64)}
 
-        _count(places, np.empty(0) if values is None else values.reshape(-1), cells, count)
-        areas = None if self.cell_area else np.repeat(sizes.area, box.shape[1]).reshape(box.shape)
+        def add(name: str, own: Array, *terms: Array) -> None:
+            columns.update(sums_by_place(name, own, found.size, *terms))
+
+        known = np.zeros(runs.starts.size) if values is None else runs.known(values)
+        columns["count"] = np.bincount(places, known).astype(np.int64)
         if areas is not None:
-            add("area", areas)
+            add("area", places, *product(runs.lengths, areas))
         if values is not None and {"min", "max"} & set(self.statistics):
             columns.update(min=np.full(found.size, np.inf), max=np.full(found.size, -np.inf))
-            _extremes(places, values.reshape(-1), columns["min"], columns["max"])
+            _extremes(runs.starts, places, values.reshape(-1), columns["min"], columns["max"])
+
         has_mean = bool({"mean", "std"} & set(self.statistics))
-        if values is not None and ("sum" in self.statistics or (has_mean and areas is None)):
-            add("sum", values)
-        if values is not None and has_mean and areas is not None:
-            add("weight", np.where(np.isnan(values), 0, areas))
-            add("weighted", *product(values.astype(np.float64), areas))
+        if values is not None and (has_mean or "sum" in self.statistics):
+            # A run's cells have one area, so it is multiplied once for each run, and not each cell.
+            of_runs, parts = runs.exact_sums(values)
+            if "sum" in self.statistics or areas is None:
+                add("sum", places[of_runs], *parts)
+            if has_mean and areas is not None:
+                add("weight", places, *product(known, areas))
+                weighted = (term for part in parts for term in product(part, areas[of_runs]))
+                add("weighted", places[of_runs], *weighted)
         if values is not None and "std" in self.statistics:
             # Exact squares, or values that vary little about a large mean would lose their spread.
             squares = product(*[values.astype(np.float64)] * 2)
-            for_areas = () if areas is None else (*product(squares[0], areas), squares[1] * areas)
-            add("squares", *(for_areas or squares))
+            by_row = sizes.area[:, None]
+            for_areas = () if areas is None else (*product(squares[0], by_row), squares[1] * by_row)
+            add("squares", places[runs.of_cells()], *(for_areas or squares))
         return Table(found[found != 0], {name: columns[name][found != 0] for name in columns})
 
     def areas(self, table: Table) -> Array:
@@ -131,8 +189,27 @@ class VariableSums(Reduction[Summed]):
     screening: Screening
     angle: Angle | None
 
-    def summarise(
-        self, box: Box, labels: Array, values: Array, totals: Array | None, sizes: CellSizes
+    def summarise(self, box: Box, **tiles: Any) -> Summed:
+        return self.summarise_batch(box, [tiles])[0]
+
+    def summarise_batch(self, box: Box, batch: Sequence[Mapping[str, Any]]) -> list[Summed]:
+        labels = batch[0]["labels"]
+        runs = LabelRuns.of(labels)
+        # Only the cells of a zone are screened. Most rasters declare their nodata, and need none.
+        in_zones = labels != 0 if self.screening.suspects and not labels.all() else None
+        return [
+            self._summed(box, runs, in_zones, tiles["values"], tiles["totals"], tiles["sizes"])
+            for tiles in batch
+        ]
+
+    def _summed(
+        self,
+        box: Box,
+        runs: LabelRuns,
+        in_zones: Array | None,
+        values: Array,
+        totals: Array | None,
+        sizes: CellSizes,
     ) -> Summed:
         parts, seen = {"values": values}, [values]
         if self.angle is not None:
@@ -141,11 +218,11 @@ class VariableSums(Reduction[Summed]):
             parts["totals"] = totals["total"]
             seen += [totals["least"], totals["greatest"]]
         tables = {
-            name: sums.summarise(box, labels=labels, values=parts[name], sizes=sizes)
+            name: sums.merge(box, [sums.rows_of_runs(box, runs, parts[name], sizes)])
             for name, sums in self.parts.items()
         }
-        zones = labels if self.screening.suspects else None
-        screened = [self.screening.summarise(box, cells, zones) for cells in seen]
+        seen = seen if in_zones is None else [cells[in_zones] for cells in seen]
+        screened = [self.screening.summarise(box, cells) for cells in seen]
         return Summed(tables, self.screening.merge(box, screened))
 
     def merge(self, box: Box, summaries: Sequence[Summed]) -> Summed:
@@ -157,23 +234,11 @@ class VariableSums(Reduction[Summed]):
 
 
 @kernel
-def _count(places: Array, values: Array, cells: Array, count: Array) -> None:
-    """Count each place's cells and, if there are ``values``, those that have one. By runs."""
-    start = known = 0
-    for i in range(places.size):
-        known += values.size > 0 and values[i] == values[i]
-        if i + 1 == places.size or places[i + 1] != places[i]:
-            cells[places[i]] += i + 1 - start
-            count[places[i]] += known
-            start, known = i + 1, 0
-
-
-@kernel
-def _extremes(places: Array, values: Array, least: Array, greatest: Array) -> None:
-    """Widen each place's extremes to its values. NaN fails both comparisons."""
-    for i in range(places.size):
-        value, place = np.float64(values[i]) + 0.0, places[i]  # So that -0 and 0 are one.
-        if value < least[place]:
-            least[place] = value
-        if value > greatest[place]:
-            greatest[place] = value
+def _extremes(starts: Array, places: Array, values: Array, least: Array, greatest: Array) -> None:
+    """Widen each place's extremes to the values of its runs. NaN fails both comparisons."""
+    for run in range(starts.size):
+        place, stop = places[run], starts[run + 1] if run + 1 < starts.size else values.size
+        low, high = least[place], greatest[place]
+        for value in values[starts[run] : stop]:
+            low, high = (value if value < low else low), (value if value > high else high)
+        least[place], greatest[place] = low + 0.0, high + 0.0  # So that -0 and 0 are one.

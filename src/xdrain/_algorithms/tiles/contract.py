@@ -66,6 +66,18 @@ class Output(NamedTuple):
     factor: int = 1
 
 
+def checked_tile(label: str, output: Output, box: Box, tile: Array) -> Array:
+    """Refuse a tile that differs from its declaration, which dask would not notice."""
+    shape: tuple[int, ...] = box.coarse(output.factor).shape
+    shape = (*shape, output.channels) if output.channels else shape
+    if tile.dtype != output.dtype or tile.shape != shape:
+        raise TypeError(
+            f"{label} declares {np.dtype(output.dtype)} of shape {shape}, "
+            f"and gave {tile.dtype} of shape {tile.shape}"
+        )
+    return tile
+
+
 class Growth(NamedTuple):
     """How far the summaries of a sweep or a reduction can outgrow a rim.
 
@@ -189,6 +201,10 @@ class Reduction(Operation, Generic[Summary]):
     def merge(self, box: Box, summaries: Sequence[Summary]) -> Summary:
         """The result must not depend on how the tiles were grouped."""
 
+    def summarise_batch(self, box: Box, batch: Sequence[Mapping[str, Any]]) -> list[Summary]:
+        """As `Sweep.summarise_batch`."""
+        return [self.summarise(box, **tiles) for tiles in batch]
+
 
 class Sweep(RasterOperation, Generic[Summary, TileState, BlockState, Answer]):
     """A result that depends on the whole grid, in three passes over a tree of blocks of tiles.
@@ -228,6 +244,22 @@ class Sweep(RasterOperation, Generic[Summary, TileState, BlockState, Answer]):
     @abstractmethod
     def finish(self, box: Box, state: TileState, answer: Answer | None) -> object:
         """Return the tile of the result, or what the `outputs` pick theirs from."""
+
+    def summarise_batch(
+        self, box: Box, batch: Sequence[Mapping[str, Any]]
+    ) -> list[tuple[Summary, TileState]]:
+        """As `summarise`, for the tiles of several slices, such as the days of a series.
+
+        They all have the same first input, such as the directions, so work on that can be shared.
+        """
+        return [self.summarise(box, **tiles) for tiles in batch]
+
+    def finish_batch(
+        self, box: Box, states: Sequence[TileState], answers: Sequence[Answer | None], out: Array
+    ) -> None:
+        """As `finish`, for a batch. ``out`` takes the tile of each slice."""
+        for i, (state, answer) in enumerate(zip(states, answers, strict=True)):
+            out[i] = self.finish(box, state, answer)
 
 
 class CheckedSweep(Wrapping, Sweep[Summary, Any, Any, Any]):

@@ -8,6 +8,7 @@ rounded.
 |---|---|---|
 | `FixedPoint` | As few as the values' `Span` needs | A sum for each cell, along paths |
 | `sums_by_place` | Of 32 bits, at the same places for all floats (Kulisch) | A few sums, by label |
+| `sums_of_runs` | Those of a `FixedPoint` for one tile | Far fewer terms for `sums_by_place` |
 | `quantum` | One, so each value is rounded first | Lengths and areas, whose range is narrow |
 """
 
@@ -20,6 +21,7 @@ import numpy as np
 
 from xdrain._algorithms.tiles.box import Array, Box
 from xdrain._algorithms.tiles.contract import Input, Reduction
+from xdrain._algorithms.tiles.decoding import float_type
 from xdrain._algorithms.tiles.jit import kernel
 
 #: A digit's sum must leave room in an int64 for its sign, and for a carry into it.
@@ -34,8 +36,8 @@ UNIT_BITS = 1074
 _REACH = 4
 _LOW_32 = (1 << 32) - 1
 _FRACTION = (1 << 52) - 1
-#: The bits of a float64 that is infinite. Those of NaN are greater.
-_INFINITY = 2047 << 52
+#: `_span` takes so many values at a time, which stay in the cache.
+_ROOM = 2048
 
 
 class Span(NamedTuple):
@@ -50,9 +52,13 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, values: Array) -> "Span":
-        least, greatest, least_bit, top = _span(values.reshape(-1))
-        sizes = np.array([least, greatest, least_bit]).view(np.float64).tolist()
-        return cls(sizes[0], sizes[1], sizes[2], has_missing=top > _INFINITY)
+        floats = values.astype(float_type(values.dtype), copy=False).reshape(-1)
+        word = np.dtype(f"u{floats.itemsize}").type
+        found, room = np.array([np.inf, 0, np.inf, 0], floats.dtype), np.empty(_ROOM, floats.dtype)
+        fraction = word(2 ** np.finfo(floats.dtype).nmant - 1)
+        _span(floats, floats.view(word), room, room.view(word), fraction, found.view(word))
+        least, greatest, least_bit, top = found.tolist()
+        return cls(least, greatest, least_bit, has_missing=math.isnan(top))
 
 
 @dataclass(frozen=True)
@@ -91,19 +97,29 @@ class FixedPoint(NamedTuple):
         units = tuple(2.0**place for place in range(max(lowest, top - _MOST_BITS), top, bits))
         return cls(units or (1.0,), bits, span.has_missing and not skipna)
 
+    @property
+    def width(self) -> int:
+        return len(self.units) + self.counts_missing
+
     def digits(self, values: Array) -> Array:
         """Return the values' digits. Those of NaN are 0."""
-        digits = np.empty((values.size, len(self.units) + self.counts_missing), np.int64)
-        _cut(values.reshape(-1), self.units, digits)
-        return digits.reshape(*values.shape, -1)
+        digits = np.empty((*values.shape, self.width), np.int64)
+        self.cut(values, digits)
+        return digits
 
     def floats(self, digits: Array) -> Array:
-        """Round sums of digits."""
+        """Return sums of digits, rounded."""
         sums = np.empty(digits.shape[:-1])
-        _round(digits.reshape(-1, digits.shape[-1]), self.units, self.bits, sums.reshape(-1))
-        if self.counts_missing:
-            sums[digits[..., -1] > 0] = np.nan
+        self.round(digits, sums)
         return sums
+
+    def cut(self, values: Array, out: Array) -> None:
+        """As `digits`, into a contiguous array."""
+        _cut(values.reshape(-1), self.units, (0,) * self.width, out.reshape(-1))
+
+    def round(self, digits: Array, out: Array) -> None:
+        """As `floats`, into a contiguous array."""
+        _round(digits.reshape(-1), self.units, self.bits, (0,) * self.width, out.reshape(-1))
 
 
 def digit_bits(terms: int) -> int:
@@ -134,6 +150,21 @@ def sums_by_place(name: str, places: Array, count: int, *terms: Array) -> dict[s
     return {f"{name}:{first + i}": digit for i, digit in enumerate(digits.T) if digit.any()}
 
 
+def sums_of_runs(values: Array, starts: Array) -> list[Array] | None:
+    """Return arrays of floats that add up, exactly, to each run of a tile's values. NaN is 0.
+
+    A run starts at a flat index, and lies in one row. None is for values too far apart in size.
+    """
+    span = Span.of(values)
+    # With so few bits, a digit's sum along a row is exact as a float.
+    format = FixedPoint.of(span, values.shape[-1] << (_WORD_BITS - 53), skipna=True)
+    if span.least_bit < max(format.units[0], 2.0**_LEAST_TOP):  # Or a product might underflow.
+        return None
+    sums = np.empty((len(format.units), starts.size))
+    _sum_runs(values.reshape(-1), starts, format.units, sums)
+    return list(sums)
+
+
 def whole_numbers(name: str, columns: Mapping[str, Array], count: int) -> tuple[Array, int]:
     """Return the sums as Python's integers, and the power of two that they are multiples of."""
     prefix = f"{name}:"
@@ -157,57 +188,95 @@ def _halves(values: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _span(values: Array) -> tuple[int, int, int, int]:
-    """Return the bits of the three sizes of a `Span`, and those of the greatest value or NaN.
+def _span(
+    values: Array, as_bits: Array, room: Array, room_bits: Array, fraction: np.uint64, found: Array
+) -> None:
+    """Narrow ``found`` to the bits of a `Span`'s three sizes, and of the greatest value or NaN.
 
-    Magnitudes sort as their bits do, and integers' extremes vectorise where floats' do not.
+    Magnitudes sort as their bits do, and integers' extremes vectorise where floats' do not. Each
+    integer is cast back to the floats' own width, since numba would widen it.
     """
-    least, greatest, least_bit, top = _INFINITY, 0, _INFINITY, 0
-    for i in range(values.size):
-        size = abs(np.float64(values[i]))
-        bits = int(np.float64(size).view(np.int64))
-        # Clearing a float's lowest bit lowers it by that bit's value. A power of two has only one.
-        rest = np.int64(bits & (bits - 1) if bits & _FRACTION else 0).view(np.float64)
-        bit = int(np.float64(size - rest).view(np.int64))
-        counts = (bits > 0) & (bits < _INFINITY)
-        least = min(least, bits if counts else _INFINITY)
-        least_bit = min(least_bit, bit if counts else _INFINITY)
-        greatest, top = max(greatest, bits if counts else 0), max(top, bits)
-    return least, greatest, least_bit, top
+    word = found.dtype.type
+    least, greatest, least_bit, top = found[0], found[1], found[2], found[3]
+    infinity, zero, one = least, greatest, word(1)
+    for start in range(0, values.size, _ROOM):
+        own, own_bits = values[start : start + _ROOM], as_bits[start : start + _ROOM]
+        for i in range(own.size):
+            bits = word(own_bits[i] & word(infinity | fraction))  # Without the sign.
+            least = min(least, bits if bits > zero else infinity)
+            greatest, top = max(greatest, bits if bits < infinity else zero), max(top, bits)
+            # Clearing a float's lowest bit lowers it by that bit's value. A power of 2 has one bit.
+            room_bits[i] = word(bits & word(bits - one)) if word(bits & fraction) else zero
+        for i in range(own.size):
+            room[i] = abs(own[i]) - room[i]  # NaN stays NaN, whose bits are above infinity's.
+        for i in range(own.size):
+            least_bit = min(least_bit, room_bits[i] if room_bits[i] > zero else infinity)
+    found[0], found[1], found[2], found[3] = least, greatest, least_bit, top
 
 
 @kernel
-def _cut(values: Array, units: tuple[float, ...], digits: Array) -> None:
+def _cut(values: Array, units: tuple[float, ...], width: tuple[int, ...], digits: Array) -> None:
     """Take the digits off from the highest down. Each step is exact, and keeps the value's sign.
 
-    The compiler knows a tuple's length, and so unrolls the inner loop.
+    The compiler knows the tuples' lengths. So it unrolls the inner loop, and vectorises the outer.
     """
-    counts_missing = digits.shape[1] > len(units)
     for i in range(values.size):
         value = np.float64(values[i])
         rest = value if value == value else 0.0
-        for place in range(len(units) - 1, -1, -1):
+        for below in range(len(units)):
+            place = len(units) - 1 - below
             digit = np.trunc(rest * (1 / units[place]))
-            digits[i, place], rest = np.int64(digit), rest - digit * units[place]
-        if counts_missing:
-            digits[i, len(units)] = value != value
+            digits[len(width) * i + place], rest = np.int64(digit), rest - digit * units[place]
+        if len(width) > len(units):
+            digits[len(width) * i + len(units)] = value != value
 
 
 @kernel
-def _round(digits: Array, units: tuple[float, ...], bits: int, sums: Array) -> None:
+def _sum_runs(values: Array, starts: Array, units: tuple[float, ...], sums: Array) -> None:
+    """Add up each run's digits, which are cut as in `_cut`. They stay floats, and add exactly."""
+    for run in range(starts.size):
+        stop = starts[run + 1] if run + 1 < starts.size else values.size
+        if len(units) <= 2:  # Most values take no more, and these sums stay in registers.
+            low = high = 0.0
+            for value in values[starts[run] : stop]:
+                rest = np.float64(value) if value == value else 0.0
+                upper = np.trunc(rest * (1 / units[-1])) * units[-1]
+                low, high = low + (rest - upper), high + upper
+            sums[0, run], sums[-1, run] = low, high
+            continue
+        sums[:, run] = 0
+        for value in values[starts[run] : stop]:
+            rest = np.float64(value) if value == value else 0.0
+            for place in range(len(units) - 1, -1, -1):
+                part = np.trunc(rest * (1 / units[place])) * units[place]
+                sums[place, run], rest = sums[place, run] + part, rest - part
+
+
+@kernel
+def _round(
+    digits: Array, units: tuple[float, ...], bits: int, width: tuple[int, ...], sums: Array
+) -> None:
     """Carry first, so that all digits have the sum's sign. Then adding them cancels nothing."""
-    last, mask = len(units) - 1, (1 << bits) - 1
     for i in range(sums.size):
-        carry = 0
-        for place in range(last):
-            carry = (digits[i, place] + carry) >> bits
-        is_negative = digits[i, last] + carry < 0
-        size, carry = 0.0, 0
-        for place in range(last):
-            digit = (-digits[i, place] if is_negative else digits[i, place]) + carry
-            size, carry = size + (digit & mask) * units[place], digit >> bits
-        size += ((-digits[i, last] if is_negative else digits[i, last]) + carry) * units[last]
-        sums[i] = -size if is_negative else size
+        first = np.uint64(len(width) * i)
+        total, is_negative = _carried_sum(digits, first, units, bits, 1)
+        if is_negative:  # Seldom, or else mostly, so the branch is well predicted.
+            total = -_carried_sum(digits, first, units, bits, -1)[0]
+        is_missing = len(width) > len(units) and digits[first + np.uint64(len(units))] > 0
+        sums[i] = np.nan if is_missing else total
+
+
+@kernel
+def _carried_sum(
+    digits: Array, first: np.uint64, units: tuple[float, ...], bits: int, sign: int
+) -> tuple[float, bool]:
+    """Return one sum times a sign, and whether that is negative. If so, it may have lost bits."""
+    last, total, carry = len(units) - 1, 0.0, 0
+    for place in range(last):
+        digit = sign * digits[first + np.uint64(place)] + carry
+        total, carry = total + (digit & ((1 << bits) - 1)) * units[place], digit >> bits
+    highest = sign * digits[first + np.uint64(last)] + carry
+    return total + highest * units[last], highest < 0
 
 
 @kernel

@@ -71,17 +71,17 @@ Ends: TypeAlias = tuple[_End, _End]
 
 @dataclass(frozen=True)
 class Screening(Reduction[Ends]):
-    """What `judge` needs to know of the cells: of all, or of those whose label is not 0."""
+    """What `judge` needs to know of the cells."""
 
-    inputs = Input("values"), Input("labels", optional=True)
+    inputs = (Input("values"),)
     suspects: tuple[Suspect, ...]
     #: Names values or weights in an error. For heights it is None.
     what: str | None = None
     #: The markers of nodata, if the cells are as they are stored.
     declared: tuple[Marker, ...] = ()
 
-    def summarise(self, box: Box, values: Array, labels: Array | None = None) -> Ends:
-        return self._ends(values if labels is None or labels.all() else values[labels != 0])
+    def summarise(self, box: Box, values: Array) -> Ends:
+        return self._ends(values)
 
     def merge(self, box: Box, summaries: Sequence[Ends]) -> Ends:
         lows, highs = zip(*summaries, strict=True)

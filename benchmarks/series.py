@@ -1,0 +1,108 @@
+"""Time a series of runoff beside a loop over pyflwdir, and run a long one. It needs pyflwdir."""
+
+import time
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from harness import main, row, run
+
+import xdrain
+
+SIDE, DAYS = 1000, 365
+
+
+def best(work, runs=3):
+    """Return the least CPU time of some runs after the first, in ns for a cell and a step."""
+    times = []
+    for _ in range(runs + 1):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times[1:]) / (DAYS * SIDE**2) * 1e9
+
+
+def a_year():
+    """Return routed terrain in degrees, the same for pyflwdir, and a year of skewed runoff."""
+    import pyflwdir
+
+    places = {"x": np.arange(SIDE) / 1200, "y": 50 - np.arange(SIDE) / 1200}
+    dem = xdrain.synthetic_dem(SIDE).compute().assign_coords(places).rio.write_crs(4326)
+    net, rng = dem.hydro.route(1000), np.random.default_rng(0)
+    runoff = rng.standard_gamma(0.5, (DAYS, SIDE, SIDE), np.float32)
+    cube = xr.DataArray(runoff, dem.coords, ("time", "y", "x"), "runoff")
+    return net, pyflwdir.from_array(net.flow_direction.values, ftype="d8"), cube
+
+
+def on_dask(cube):
+    return cube.copy(data=da.from_array(cube.values, (30, -1, -1), name=False))
+
+
+def compared(work, ours, theirs):
+    row(work, f"**{theirs / ours:.2f}** ({ours:.1f}, {theirs:.1f} ns)")
+
+
+def accumulation():
+    """Each tool gives the whole cube in memory. On dask, each gives every step and keeps none."""
+    net, peer, cube = a_year()
+    codes = net.flow_direction
+    rounded = (cube * 1024).round() / 1024
+    np.testing.assert_allclose(
+        codes.hydro.flow_accumulation(cube[0]), peer.accuflux(cube[0].values), 1e-3
+    )
+    kept = best(lambda: np.stack([peer.accuflux(day) for day in cube.values]))
+    dropped = best(lambda: [peer.accuflux(day)[0, 0] for day in cube.values])
+    for name, weights in (("skewed floats", cube), ("multiples of 1/1024", rounded)):
+        ours = best(lambda w=weights: codes.hydro.flow_accumulation(w, engine="in_memory"))
+        compared(f"Weighted accumulation of {name}, in memory", ours, kept)
+        lazy = codes.hydro.flow_accumulation(on_dask(weights))
+        compared("The same on dask", best(lazy[:, 0, 0].compute), dropped)
+
+
+def catchments():
+    net, peer, cube = a_year()
+    rows, cols = np.nonzero(net.streams.values)
+    chosen = np.random.default_rng(1).choice(rows.size, 100, replace=False)
+    rows, cols = rows[chosen], cols[chosen]
+    gauges = np.column_stack([net.x[cols], net.y[rows]])
+    areas = net.flow_direction.hydro.cell_area().values
+
+    def theirs():
+        sums = [peer.accuflux(day * areas)[rows, cols] for day in cube.values]
+        return np.array(sums) / peer.accuflux(areas)[rows, cols]
+
+    def ours(values):
+        return net.hydro.catchment_stats(gauges, values, distance=0).runoff_mean.T
+
+    np.testing.assert_allclose(ours(cube), theirs(), 1e-9)
+    loop = best(theirs)
+    compared("`catchment_stats` of 100 gauges, in memory", best(lambda: ours(cube)), loop)
+    compared("The same on dask", best(lambda: ours(on_dask(cube))), loop)
+
+
+def hourly(folder):
+    years = (8760, 8760, 8784) * 5
+    codes = xdrain.synthetic_dem(100).compute().hydro.route().flow_direction
+    runoff = da.random.default_rng(0).random((sum(years), 100, 100), "f4", chunks=(years, -1, -1))
+    start = time.perf_counter()
+    with dask.config.set(num_workers=2):
+        flows = codes.hydro.flow_accumulation(
+            xr.DataArray(runoff, codes.coords, ("time", "y", "x"))
+        )
+        peaks = flows.max("time").compute()
+    assert flows.chunks[0] == years
+    assert (peaks > 0).all()
+    return {"seconds": time.perf_counter() - start, "estimate": flows.hydro.estimate().memory / 1e9}
+
+
+def long():
+    figures = run(hourly)
+    row(
+        "15 years of hours on 100², in chunks of a year, to each cell's peak",
+        "{seconds:.0f} s, {peak:.1f} GB of {estimate:.1f} estimated".format(**figures),
+    )
+
+
+if __name__ == "__main__":
+    main([accumulation, catchments, long])
