@@ -141,7 +141,7 @@ def test_no_tile_of_another_release_is_kept():
         job().hydro.to_zarr("a.zarr")
     file = Path("a.zarr/.xdrain_unfinished")
     mark = json.loads(file.read_text())
-    assert (mark["format"], mark["release"]) == (2, xdrain.__version__)
+    assert (mark["format"], mark["release"]) == (3, xdrain.__version__)
     file.write_text(json.dumps({**mark, "release": "0.1.9"}))
     for tile in Path("a.zarr").glob("*/?.?"):
         tile.write_text("another release's")

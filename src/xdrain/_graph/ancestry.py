@@ -107,6 +107,16 @@ class Ancestry:
     def costs(self) -> list[Cost]:
         return [layer.cost for layer in self._all_operations()]
 
+    def replaceable(self, beside: "Ancestry") -> dict[str, OperationLayer]:
+        """Return the operations that no layer of dask's own needs, and nothing ``beside``."""
+        others = [
+            name
+            for name, layer in self._layers.items()
+            if name in beside._layers or not isinstance(layer, OperationLayer)
+        ]
+        needed = HighLevelGraph(self._layers, self._dependencies).cull_layers(others).layers
+        return {name: layer for name, layer in self._layers.items() if name not in needed}
+
     def _all_operations(self) -> list[OperationLayer]:
         return [layer for layer in self._layers.values() if isinstance(layer, OperationLayer)]
 

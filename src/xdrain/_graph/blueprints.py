@@ -40,6 +40,8 @@ class Built(NamedTuple):
     others: Tasks
     #: Each output makes its tiles of these, so one that nothing reads has no tasks.
     results: Results
+    #: The tasks whose answers go straight to tiles, in groups that may wait for one another.
+    last_answers: Sequence[Sequence[Key]] = ()
 
 
 class Blueprint:
@@ -104,12 +106,19 @@ class OperationLayer(LateLayer):
     """The tasks of one operation, but for those that make its tiles."""
 
     def __init__(
-        self, blueprint: Blueprint, cost: Cost, waits: bool, annotations: Annotations | None = None
+        self,
+        blueprint: Blueprint,
+        cost: Cost,
+        waits: bool,
+        annotations: Annotations | None = None,
+        token: str = "",
     ) -> None:
         super().__init__(annotations)
         self.blueprint, self.cost = blueprint, cost
         #: Whether a tile may have to wait for work on others.
         self.waits = waits
+        #: What the names of its own keys end in. A result that is computed already has none.
+        self.token = token
 
     def build(self) -> Tasks:
         built = self.blueprint.built()

@@ -79,6 +79,7 @@ class Builder:
         self.parking = spec.cache.parking(spec.cost.scratch)
         self.waiting: Tasks = {}
         self.others: Tasks = {}
+        self.last_answers: list[list[Key]] = []
         self._operation, self._inputs = spec.operation, spec.inputs
         self._names = tuple(declared.name for declared in spec.operation.inputs)
         self._token, self._cost, self._batched = spec.token, spec.cost, spec.batched
@@ -297,7 +298,7 @@ def lazy_outputs(
     has_seams = any(len(sizes) > 1 for sizes in spec.chunks[-2:])
     waits = not isinstance(operation, Local) or (operation.halo > 0 and has_seams)
     annotations = ancestry.annotations()
-    own = OperationLayer(blueprint, spec.cost, waits, annotations)
+    own = OperationLayer(blueprint, spec.cost, waits, annotations, spec.token)
 
     def array(label: str) -> da.Array:
         name, output = f"{label}-{tokenize(spec.token, label)}", outputs[label]
@@ -318,7 +319,7 @@ def _chunks_of(output: Output, tiles: Chunks) -> Chunks:
 def _build(spec: GraphSpec, add_tasks: AddTasks) -> Built:
     builder = Builder(spec)
     results = add_tasks(builder)
-    return Built(builder.waiting, builder.others, results)
+    return Built(builder.waiting, builder.others, results, builder.last_answers)
 
 
 def _tile_tasks(name: str, output: Output, tile_of: TileOf, results: Results) -> Tasks:

@@ -20,6 +20,7 @@ from xdrain._compat import follow_tasks, has_fixed_size
 from xdrain._graph.ancestry import Ancestry
 from xdrain._graph.costs import free_space, nearest_existing, require_room
 from xdrain._graph.provenance import held_by
+from xdrain._graph.recovery import Written
 from xdrain._graph.scratch import Parked, scratch_directory
 
 if TYPE_CHECKING:
@@ -70,6 +71,17 @@ def _keep_tiles_in_place(client: "Client") -> None:
     from xdrain._compat.of_scheduler import RunWhereMade
 
     client.register_plugin(RunWhereMade(Parked))
+
+
+def write_only_once() -> bool:
+    """Keep a cluster from repeating work that is in a store. Tell whether there is a cluster."""
+    client = _client()
+    if client is not None:
+        from xdrain._compat.of_scheduler import ForgetInputs, NeverRunAgain
+
+        client.register_plugin(ForgetInputs(Written))
+        client.register_plugin(NeverRunAgain(Written))
+    return client is not None
 
 
 def _release_after_failure(

@@ -7,6 +7,7 @@ from dask.task_spec import TaskRef
 
 from xdrain._algorithms.tiles.box import Box
 from xdrain._algorithms.tiles.contract import Reduction, Summary, Sweep
+from xdrain._graph.blueprints import Key
 from xdrain._graph.builder import Builder
 from xdrain._graph.costs import require_memory, room_to_merge
 from xdrain._graph.layout import Index
@@ -57,6 +58,8 @@ class SweepTree:
     def __init__(self, graph: Builder, sweep: AnySweep) -> None:
         self._graph, self._layout, self._sweep = graph, graph.layout, sweep
         self._pairs: dict[tuple[int, Index], TaskRef] = {}
+        self._tiles: set[Box] = set()
+        self._last_answers: list[Key] = []
 
     def results(self) -> Iterator[tuple[Index, Step | TaskRef]]:
         """Yield, for each tile, what gives the result of its last step."""
@@ -65,6 +68,14 @@ class SweepTree:
             if depth:
                 self._up(root, depth)
             yield from self._down(root, depth, None, 0)
+            self._offer_checkpoints()
+
+    def _offer_checkpoints(self) -> None:
+        """Name a slice's last answers. Where one block is the whole grid, they spare little."""
+        keys, self._last_answers = self._last_answers, []
+        if len(keys) > 1:
+            # Subtasks may take long, so other blocks' tiles must not wait for them.
+            self._graph.last_answers += [[key] for key in keys] if self._sweep.subtasks else [keys]
 
     def _up(self, index: Index, level: int) -> TaskRef:
         graph, sweep, box = self._graph, self._sweep, self._layout.box(index, level)
@@ -76,6 +87,7 @@ class SweepTree:
             pair = graph.add(key, _merge, sweep, graph.parking, box, *summaries)
             self._pairs[level, index] = pair
             return graph.add(graph.key("merged", level, *index), _summary_in, pair)
+        self._tiles.add(box)
         tiles = graph.read(index, "summarise")
         if graph.evicts:
             return graph.add(graph.key("summary", *index), _summary, sweep, box, tiles)
@@ -97,6 +109,8 @@ class SweepTree:
         boxes = tuple(self._layout.box(part, level - 1) for part in parts)
         key, state = graph.key("descend", level, *index), self._block_state(index, level)
         answers = graph.add(key, _descend, self._sweep, boxes, state, answers, place)
+        if not self._tiles.isdisjoint(boxes):
+            self._last_answers.append(key)
         for place, part in enumerate(parts):
             yield from self._down(part, level - 1, answers, place)
 

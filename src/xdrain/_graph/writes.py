@@ -15,7 +15,8 @@ from xdrain._graph.ancestry import Ancestry, underlying
 from xdrain._graph.blueprints import LateLayer, Tasks, TileLayer
 from xdrain._graph.inlining import Inliner
 from xdrain._graph.layout import Index, boxed
-from xdrain._graph.running import compute
+from xdrain._graph.recovery import OwnKeys, RecoveringLayer, Recovery, written
+from xdrain._graph.running import compute, write_only_once
 from xdrain._graph.steps import Step, listed
 
 Writers: TypeAlias = Mapping[Index, Callable[[Array], object]]
@@ -32,12 +33,18 @@ def write_chunks(work: Work, progress: str | None = None) -> list[object]:
     """
     if not any(writers for _, writers in work):
         return []
-    return list(compute(_AllWritten.array(work), progress).item())
+    return list(compute(_AllWritten(work).array(), progress).item())
+
+
+def write_recoverably(work: Work, recovery: Recovery, progress: str | None = None) -> None:
+    """As `write_chunks`, with checkpoints, for writers whose work outlives their worker."""
+    if any(writers for _, writers in work):
+        compute(_Recoverable(work, recovery, write_only_once()).array(), progress)
 
 
 def writing(work: Work) -> da.Array:
     """Return a lazy array with one object for each writer."""
-    return _EachWritten.array(work)
+    return _EachWritten(work).array()
 
 
 class _Writes(LateLayer):
@@ -63,16 +70,19 @@ class _Writes(LateLayer):
     def size(self) -> int:
         """The chunks of the array, which have one object each."""
 
-    @classmethod
-    def array(cls, work: Work) -> da.Array:
-        layer = cls(work)
-        plain = [array for array, _, is_inlined in layer._work if not is_inlined]
-        ancestry = Ancestry(array for array, _, is_inlined in layer._work if is_inlined)
-        layer.annotations = ancestry.annotations()
-        graph = ancestry.under({layer.name: layer})
-        graph.dependencies[layer.name] |= {name for one in plain for name in one.__dask_layers__()}
+    def array(self) -> da.Array:
+        ancestry = Ancestry(self._arrays(inlined=True))
+        self.annotations = ancestry.annotations()
+        graph, plain = self._on_top_of(ancestry), self._arrays(inlined=False)
+        graph.dependencies[self.name] |= {name for one in plain for name in one.__dask_layers__()}
         graph = HighLevelGraph.merge(*(array.dask for array in plain), graph)
-        return da.Array(graph, layer.name, ((1,) * layer.size,), meta=np.empty(0, object))
+        return da.Array(graph, self.name, ((1,) * self.size,), meta=np.empty(0, object))
+
+    def _arrays(self, inlined: bool) -> list[da.Array]:
+        return [array for array, _, is_inlined in self._work if is_inlined == inlined]
+
+    def _on_top_of(self, ancestry: Ancestry) -> HighLevelGraph:
+        return ancestry.under({self.name: self})
 
     def steps(self, tasks: Tasks) -> Iterator[tuple[Step, Hashable]]:
         """Yield each chunk's step, with its place and what it waits for. Add to ``tasks``."""
@@ -106,6 +116,12 @@ class _AllWritten(_Writes):
     """Its one object is the list of what the writers return."""
 
     size = 1
+    #: What makes a task's result of those of its writers, and the whole result of the tasks'.
+    _of_writers: Callable[..., object] = staticmethod(listed)
+
+    @staticmethod
+    def _of_tasks(*groups: list[object]) -> Array:
+        return boxed([result for group in groups for result in group], 1)
 
     def build(self) -> Tasks:
         tasks: Tasks = {}
@@ -115,10 +131,37 @@ class _AllWritten(_Writes):
             together.setdefault(moment, []).append(step)
         name = f"write-{self._token}"
         for i, group in enumerate(together.values()):
-            tasks[name, i] = Step(listed, *group).as_task((name, i))
+            tasks[name, i] = Step(self._of_writers, *group).as_task((name, i))
         groups = (TaskRef((name, i)) for i in range(len(together)))
-        tasks[self.name, 0] = Task((self.name, 0), _all_listed, *groups)
+        tasks[self.name, 0] = Task((self.name, 0), self._of_tasks, *groups)
         return tasks
+
+
+class _Recoverable(_AllWritten):
+    """Its one object says nothing, so that a task that has written need never run again."""
+
+    _of_writers = staticmethod(written)
+
+    @staticmethod
+    def _of_tasks(*groups: object) -> Array:
+        return boxed(None, 1)
+
+    def __init__(self, work: Work, recovery: Recovery, on_cluster: bool) -> None:
+        super().__init__(work)
+        inlined, plain = Ancestry(self._arrays(inlined=True)), Ancestry(self._arrays(inlined=False))
+        operations = inlined.replaceable(beside=plain)
+        tokens = tuple(layer.token for layer in operations.values() if layer.token)
+        self._keys = OwnKeys(tokens, self._token if on_cluster else "")
+        self._replaced = {
+            name: RecoveringLayer(layer, recovery, self._keys) for name, layer in operations.items()
+        }
+
+    def _on_top_of(self, ancestry: Ancestry) -> HighLevelGraph:
+        graph = super()._on_top_of(ancestry)
+        return HighLevelGraph({**graph.layers, **self._replaced}, graph.dependencies)
+
+    def build(self) -> Tasks:
+        return self._keys.renamed(super().build())
 
 
 def _is_inlined(array: da.Array, writers: Writers) -> bool:
@@ -129,7 +172,3 @@ def _is_inlined(array: da.Array, writers: Writers) -> bool:
     if array.npartitions >= max(cost.tiles for cost in ancestry.costs()):
         return True  # It is no reduction, and no task had to be built to know it.
     return len(Inliner(array, {}).waits_for(next(iter(writers)))) <= _MOST_INLINED
-
-
-def _all_listed(*groups: list[object]) -> Array:
-    return boxed([result for group in groups for result in group], 1)

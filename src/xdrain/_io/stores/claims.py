@@ -19,9 +19,11 @@ from dataclasses import dataclass, replace
 
 from zarr.abc.buffer import Buffer
 
+from xdrain._graph.recovery import Checkpoints, Recovery
 from xdrain._io.locks import taken_over
 from xdrain._io.readers.zarr_stores import UNFINISHED_FILE
 from xdrain._io.stores.contents import (
+    CHECKPOINTS,
     Contents,
     Mark,
     arrays_among,
@@ -163,6 +165,14 @@ class Claim:
     def writer(self, prefix: str) -> "TileWriter":
         return TileWriter(self.place, self.mark, prefix, self.is_draft)
 
+    def recovery(self) -> Recovery:
+        """Return the job's checkpoints, which lie with its tiles until `complete` deletes them."""
+        files = _CheckpointFiles(self.writer(""), f"{CHECKPOINTS}/{str(self.mark.job)[:16]}-")
+        saved = {
+            key.removeprefix(files.prefix) for key in self.done if key.startswith(files.prefix)
+        }
+        return Recovery(Checkpoints(files.write, files.read), frozenset(saved))
+
     def complete(self) -> None:
         """Check that every tile is there, and write all else but the metadata."""
         tiles = self.files.tiles
@@ -273,7 +283,7 @@ class TileWriter:
     prefix: str
     is_draft: bool
 
-    def __call__(self, key: str, content: Buffer) -> None:
+    def __call__(self, key: str, content: bytes | Buffer) -> None:
         # No other job writes in a draft, so there one look for each row of tiles is enough.
         if not self.is_draft or posixpath.basename(key).rpartition(".")[2] == "0":
             _require_mark(self.place, self.mark)
@@ -281,3 +291,20 @@ class TileWriter:
             self.place.write(key.removeprefix(self.prefix), content)
         except OSError as error:
             raise OSError(*error.args[:-1], f"{error.args[-1]}{HOW_TO_RESUME}") from None
+
+
+@dataclass(frozen=True)
+class _CheckpointFiles:
+    writer: TileWriter
+    #: It has the job's fingerprint, so that one job never loads another's.
+    prefix: str
+
+    def write(self, name: str, content: bytes) -> None:
+        self.writer(self.prefix + name, content)
+
+    def read(self, name: str) -> bytes:
+        content = self.writer.place.read(self.prefix + name)
+        if content is None:
+            _require_mark(self.writer.place, self.writer.mark)
+            raise OSError(f"a checkpoint in {self.writer.place} is gone{HOW_TO_RESUME}")
+        return content

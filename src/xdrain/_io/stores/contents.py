@@ -13,11 +13,13 @@ from xdrain._io.stores.folders import DRAFTS, Folder
 from xdrain._xarray.metadata.tags import UNFINISHED
 
 #: The version of the mark.
-_FORMAT = 2
+_FORMAT = 3
 _RELEASE = version("xdrain")
 #: Zarr's metadata, in the order in which it is published. Readers look for the last three.
 DOCUMENTS = (".zattrs", ".zmetadata", *ZARR_MARKS)
 _CHUNK = re.compile(r"c|(c[./])?\d+([./]\d+)*")
+#: The folder for the checkpoints of an unfinished group or array.
+CHECKPOINTS = ".xdrain-checkpoints"
 #: zarr's name for a file that it was writing.
 HALF_WRITTEN = re.compile(r".*\.[0-9a-f]{32}\.partial")
 #: That, and what GDAL and file browsers leave behind.
@@ -148,6 +150,8 @@ def _foreign(folder: Folder, keys: set[str], marked: tuple[str, ...]) -> set[str
     def is_ours(key: str) -> bool:
         child, _, rest = key.partition("/")
         if key in (*DOCUMENTS, UNFINISHED_FILE) or _LITTER.fullmatch(key):
+            return True
+        if CHECKPOINTS in (child, rest.partition("/")[0]):
             return True
         if "" in arrays and _CHUNK.fullmatch(key):
             return True

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import xarray as xr
 
 from xdrain._graph.running import require_scratch
-from xdrain._graph.writes import write_chunks
+from xdrain._graph.writes import write_recoverably
 from xdrain._io.credentials import StorageOptions
 from xdrain._io.fingerprint import fingerprint
 from xdrain._io.guards import lies_in, overwrites_input, refuse_inputs
@@ -168,7 +168,9 @@ def _write(claims: Mapping[str, Claim], layout: StoreLayout, progress: str | Non
         done = {prefix + key for key in claim.done}
         names = [name for name in layout.tiled if part in ("", name)]
         work += [layout.writers(name, claim.writer(prefix), done) for name in names]
-    write_chunks(work, progress)
+    # One claim keeps the checkpoints of all. Once any is published, no tile is left to write.
+    if claims:
+        write_recoverably(work, next(iter(claims.values())).recovery(), progress)
 
 
 def _publish(root: Folder, claims: list[Claim]) -> None:
