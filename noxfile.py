@@ -123,8 +123,8 @@ def benchmarks(session):
 
 
 @nox.session
-@nox.parametrize("script", ["scale", "graphs", "estimates"], ids=["cells", "graphs", "estimates"])
+@nox.parametrize("script", [nox.param("scale", id="cells"), *(nox.param(name, id=name) for name in ("graphs", "estimates", "recovery", "series"))])
 def scale(session, script):
     """Measure time and memory on large rasters. Arguments name the parts to run."""
-    session.install(".[vector]")
+    session.install(".[vector]", "pyflwdir")
     session.run("python", f"benchmarks/{script}.py", *session.posargs)
