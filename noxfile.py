@@ -123,7 +123,13 @@ def benchmarks(session):
 
 
 @nox.session
-@nox.parametrize("script", [nox.param("scale", id="cells"), *(nox.param(name, id=name) for name in ("graphs", "estimates", "recovery", "series"))])
+@nox.parametrize(
+    "script",
+    [
+        nox.param("scale", id="cells"),
+        *(nox.param(name, id=name) for name in ("graphs", "estimates", "recovery", "series")),
+    ],
+)
 def scale(session, script):
     """Measure time and memory on large rasters. Arguments name the parts to run."""
     session.install(".[vector]", "pyflwdir")

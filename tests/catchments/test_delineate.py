@@ -13,6 +13,7 @@ from helpers import assert_cells, assert_same, cell_size, counted, dems, directi
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from oracles import paths
+from scipy import ndimage
 
 import xdrain
 
@@ -204,6 +205,50 @@ def test_a_small_watershed_reads_few_tiles_of_a_stored_result():
     for _, reads in lazy.values():
         assert 0 < len(reads) <= 4  # Of 64.
         assert reads.total() <= 9
+
+
+@pytest.mark.parametrize("direction", ["downstream", "upstream"])
+@pytest.mark.parametrize("seed", range(4))
+def test_flow_paths_read_only_the_tiles_that_they_touch(direction, seed):
+    net = xdrain.synthetic_dem(240, seed=seed).compute().hydro.route(ground=False)
+    rows, cols = np.nonzero(((net.flow_accumulation > 300) & (net.flow_accumulation < 900)).values)
+    chosen = np.random.default_rng(seed).choice(rows.size, 3)
+    points = np.column_stack([net.x[cols[chosen]], net.y[rows[chosen]]])
+    lazy = {name: counted(net[name], 20) for name in ("flow_direction", "elevation")}
+    stored = xr.Dataset({name: array for name, (array, _) in lazy.items()})
+    paths = stored.hydro.flow_paths(points, direction, tile_size=20)
+    assert_geodataframe_equal(paths, net.hydro.flow_paths(points, direction))
+
+    if direction == "downstream":
+        marks = xr.zeros_like(net.elevation)
+        marks.values[rows[chosen], cols[chosen]] = 1
+        cells = net.flow_direction.hydro.flow_accumulation(marks).values > 0
+    else:
+        cells = net.flow_direction.hydro.watershed(points).values > 0
+    touched = cells.reshape(12, 20, 12, 20).any(axis=(1, 3))
+    assert len(lazy["elevation"][1]) == touched.sum() < 72
+    # Only a neighbour's own codes tell whether it drains into the watershed.
+    around = ndimage.binary_dilation(cells, np.ones((3, 3)))
+    allowed = around if direction == "upstream" else cells
+    assert len(lazy["flow_direction"][1]) == allowed.reshape(12, 20, 12, 20).any(axis=(1, 3)).sum()
+
+
+@pytest.mark.parametrize("tiles", [None, 25])
+def test_catchment_stats_of_an_ensemble_are_those_of_its_members(tiles):
+    dems = [xdrain.synthetic_dem(60, seed=seed).compute() for seed in range(3)]
+    dem = xr.concat(dems, xr.DataArray(["a", "b", "c"], dims="member", name="member"))
+    net = (dem.chunk(member=1, y=tiles, x=tiles) if tiles else dem).hydro.route(20)
+    rain = dems[0].drop_attrs(deep=False) * xr.DataArray([1.0, 2.0], dims="time")
+    points = [(dem.x[i].item(), dem.y[j].item()) for i, j in [(20, 30), (45, 12)]]
+    table = net.hydro.catchment_stats(points, {"z": "elevation", "rain": rain}, iter(["mean"]))
+    assert table.rain_mean.dims == ("label", "member", "time")
+    assert table["area"].attrs == {"units": "m2"}
+    assert np.unique(table["area"]).size > 2
+    for name, one in zip("abc", dems, strict=True):
+        alone = one.hydro.route(20).hydro.catchment_stats(points, {"z": "elevation", "rain": rain})
+        xr.testing.assert_identical(table.sel(member=name, drop=True), alone)
+    with pytest.raises(ValueError, match="member"):
+        net.hydro.catchment_stats(points, dem.assign_coords(member=["c", "b", "a"]))
 
 
 def test_nested_gauges_in_the_pyrenees(data):

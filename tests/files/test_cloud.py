@@ -1,8 +1,15 @@
 """Reading and writing an S3 mock on loopback, from workers that were told nothing about it."""
 
+import builtins
 import logging
+import os
 import pickle
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
 
+import dask
 import pytest
 import rasterio
 import xarray as xr
@@ -63,3 +70,36 @@ def test_storage_options_and_resuming(port, bucket, client, monkeypatch, tmp_pat
     switch.write_text("yes")
     flaky.hydro.to_zarr(f"{url}/a.zarr", resume=True, storage_options=options)
     assert_cells(xdrain.open_dem(f"{url}/a.zarr", storage_options=options), dem)
+
+
+@pytest.fixture
+def no_shared_disk(client):
+    """To the workers, the folders of drafts do not exist."""
+
+    def hide(dask_worker):
+        def blind(function):
+            def call(path, *args, **keywords):
+                if re.search(r"\.tif\.xdrain-new|xdrain-\w{8}-c_", str(path)):
+                    raise FileNotFoundError(path)
+                return function(path, *args, **keywords)
+
+            return call
+
+        dask_worker.patches = ExitStack()
+        for module, name in (os, "stat"), (builtins, "open"):
+            dask_worker.patches.enter_context(
+                mock.patch.object(module, name, blind(getattr(module, name)))
+            )
+
+    client.run(hide)
+    yield
+    client.run(lambda dask_worker: dask_worker.patches.close())
+
+
+def test_cogs_need_no_shared_disk(bucket, no_shared_disk, tmp_path):
+    files, url = bucket
+    net = xdrain.synthetic_dem((1100, 2100), tile_size=512).hydro.route(ground=False, tile_size=512)
+    with dask.config.set(scheduler="threads"):
+        expected = [Path(path).read_bytes() for path in net.hydro.to_cog(tmp_path / "a.tif")]
+    assert [Path(path).read_bytes() for path in net.hydro.to_cog(tmp_path / "b.tif")] == expected
+    assert [files.cat(path) for path in net.hydro.to_cog(f"{url}/c.tif")] == expected

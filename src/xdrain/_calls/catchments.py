@@ -36,8 +36,13 @@ from xdrain._calls.shared.snapping import (
     with_columns,
 )
 from xdrain._calls.shared.thresholds import Threshold
-from xdrain._calls.shared.watersheds import Reported, contamination_limits, delineated
-from xdrain._calls.shared.zonal import LABELS, Values
+from xdrain._calls.shared.watersheds import (
+    Reported,
+    contamination_limits,
+    delineated,
+    statistics_by_member,
+)
+from xdrain._calls.shared.zonal import LABELS, Values, checked_statistics
 from xdrain._extras import require
 from xdrain._geo import features
 from xdrain._geo.features import Points
@@ -130,7 +135,8 @@ def catchment_stats(
     Parameters
     ----------
     directions, outlets, distance, area
-        As for `delineate`.
+        As for `delineate`. In an ensemble of directions, each member snaps the outlets to its own
+        rivers, and the result has the ensemble's dimensions too.
     values, stats
         As for `zonal_stats`. A coarse series, such as daily rainfall in another CRS, costs little
         more than one of its days.
@@ -154,7 +160,12 @@ def catchment_stats(
     >>> net.hydro.catchment_stats([(20, 0), (0, 0)], "elevation", distance=0).elevation_mean.values
     array([3., 4.])
     """
-    return delineated(directions, outlets, values, stats, distance, area, options, False)[1]
+    names = checked_statistics(stats)
+
+    def of_one(member: xr.DataArray | xr.Dataset, own: Values) -> xr.Dataset:
+        return delineated(member, outlets, own, names, distance, area, options, False)[1]
+
+    return statistics_by_member(directions, values, options, of_one)
 
 
 @public

@@ -154,7 +154,7 @@ def to_cog(
     """Compute and write a north-up Cloud-Optimised GeoTIFF, with overviews that suit the data.
 
     Files appear only once all are whole. Tiles wait in a folder beside them or, for a URL, in
-    ``scratch_dir``, so a cluster's workers must see that path too.
+    ``scratch_dir``. A cluster's workers that do not see it send their tiles through the client.
 
     Parameters
     ----------

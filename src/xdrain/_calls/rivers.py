@@ -20,6 +20,7 @@ from xdrain._calls.shared.links import link_labels, links_of, slopes, stream_cel
 from xdrain._calls.shared.path_heights import PathHeights
 from xdrain._calls.shared.snapping import with_columns
 from xdrain._calls.shared.thresholds import Threshold
+from xdrain._calls.shared.watersheds import along_paths
 from xdrain._extras import require
 from xdrain._geo import features
 from xdrain._geo.features import Points
@@ -253,6 +254,7 @@ def flow_paths(
     """Return the line that water follows from each point, or the longest one that reaches it.
 
     Either way a line runs downstream, through the centres of cells. Points are not snapped.
+    Of stored directions, it reads only the tiles that the paths, or the points' watersheds, touch.
 
     Parameters
     ----------
@@ -294,15 +296,16 @@ def flow_paths(
     plan = heights.plan
     plan.require_one_slice()
     starts, up = _starts(plan, points), direction == "upstream"
-    engine, codes = plan.engine, read.codes(plan)
-    marks = features.numbered_cells(np.unique(starts[starts >= 0]))
+    engine, seeds = plan.engine, np.unique(starts[starts >= 0])
+    codes, where = along_paths(plan, read.codes(plan), seeds, up)
+    marks = features.numbered_cells(seeds)
     if up:
         steps = engine.local(StepLengths(), codes=codes, sizes=plan.cell_sizes(halo=1))
         reach = engine.map("reach", _sum, lengths(plan, codes, False), steps, dtype=np.float64)
         codes = engine.local(MainDonors(), codes=codes, brings=reach)
     on_paths = engine.sweep(AboveMarks() if up else BelowMarks(), codes=codes, marks=marks)
     codes = engine.map("paths", only_where, codes, on_paths, dtype=np.uint8)
-    tiles = engine.reduce_now(FindStreamCells(), codes=codes, z=heights.cells())
+    tiles = engine.reduce_now(FindStreamCells(), where, codes=codes, z=heights.cells())
     lines = path_lines(plan.grid.box, StreamCells.joined(tiles), starts, up, plan.grid.cell_sizes)
 
     found = np.bincount(lines.owners, minlength=starts.size) > 0

@@ -1,9 +1,10 @@
 """Run graphs, on whichever scheduler is in force."""
 
+import os
 import socket
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,6 +27,7 @@ from xdrain._graph.scratch import Parked, scratch_directory
 if TYPE_CHECKING:
     from distributed import Client
 
+_GATHERED_AT_ONCE = 8
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} tasks [{elapsed}<{remaining}]"
 
 
@@ -41,8 +43,32 @@ def kept(objects: da.Array, progress: str | None) -> da.Array:
     return objects
 
 
-def compute(array: da.Array, progress: str | None = None) -> Array:
-    """Return an array's values. Given a label for it, show the ``progress`` to whoever watches."""
+def gathered(objects: da.Array) -> Iterator[object]:
+    """Yield the objects that are `kept` on a cluster, in any order, a few at a time."""
+    client = _client()
+    assert client is not None
+    futures = client.futures_of(objects)
+    for start in range(0, len(futures), _GATHERED_AT_ONCE):
+        for one in client.gather(futures[start : start + _GATHERED_AT_ONCE]):
+            yield one.item()
+
+
+def workers_see(folders: Sequence[str]) -> bool:
+    """Tell whether tasks can reach these new folders. Workers that are yet to come may not."""
+    client = _client()
+    if client is None:
+        return True
+    found = [client.run(os.path.isdir, folder) for folder in folders]
+    return has_fixed_size(client) and all(
+        by_worker and all(by_worker.values()) for by_worker in found
+    )
+
+
+def compute(array: da.Array, progress: str | None = None, here: bool = False) -> Array:
+    """Return an array's values. Given a label for it, show the ``progress`` to whoever watches.
+
+    With ``here``, this process's threads compute them, whichever scheduler is in force.
+    """
     # dask's fusion of tasks would drop their annotations.
     optimise = not any(layer.annotations for layer in array.dask.layers.values())
     if not optimise:
@@ -52,12 +78,12 @@ def compute(array: da.Array, progress: str | None = None) -> Array:
         shown = Progress(progress) if progress is not None and is_watched() else None
         if shown is not None:
             stack.enter_context(closing(shown.bar))
-        client = _client()
+        client = None if here else _client()
         if client is None:
             stack.enter_context(Callback(finish=_release_after_failure))
             if shown is not None:
                 stack.enter_context(shown)
-            return array.compute(optimize_graph=optimise)
+            return array.compute(optimize_graph=optimise, scheduler="threads" if here else None)
         _keep_tiles_in_place(client)
         future = client.compute(array, optimize_graph=optimise)
         # A traceback keeps the future alive, and a notebook keeps the traceback.

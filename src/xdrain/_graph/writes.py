@@ -3,7 +3,8 @@
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -16,7 +17,8 @@ from xdrain._graph.blueprints import LateLayer, Tasks, TileLayer
 from xdrain._graph.inlining import Inliner
 from xdrain._graph.layout import Index, boxed
 from xdrain._graph.recovery import OwnKeys, RecoveringLayer, Recovery, written
-from xdrain._graph.running import compute, write_only_once
+from xdrain._graph.running import compute, gathered, kept, write_only_once
+from xdrain._graph.scratch import fetch
 from xdrain._graph.steps import Step, listed
 
 Writers: TypeAlias = Mapping[Index, Callable[[Array], object]]
@@ -26,14 +28,14 @@ Work: TypeAlias = Sequence[tuple[da.Array, Writers]]
 _MOST_INLINED = 64
 
 
-def write_chunks(work: Work, progress: str | None = None) -> list[object]:
+def write_chunks(work: Work, progress: str | None = None, here: bool = False) -> list[object]:
     """Write chunks of arrays, all in one graph, and return what the writers do.
 
-    A chunk that has no writer is not made.
+    A chunk that has no writer is not made. With ``here``, no cluster is used.
     """
     if not any(writers for _, writers in work):
         return []
-    return list(compute(_AllWritten(work).array(), progress).item())
+    return list(compute(_AllWritten(work).array(), progress, here).item())
 
 
 def write_recoverably(work: Work, recovery: Recovery, progress: str | None = None) -> None:
@@ -45,6 +47,26 @@ def write_recoverably(work: Work, recovery: Recovery, progress: str | None = Non
 def writing(work: Work) -> da.Array:
     """Return a lazy array with one object for each writer."""
     return _EachWritten(work).array()
+
+
+def fetched(work: Work, progress: str | None) -> Iterator[Any]:
+    """Run writers that park their results on a cluster, and bring those here a few at a time."""
+    for handle in gathered(kept(writing(work), progress)):
+        yield fetch(handle)
+
+
+def then(work: Work, step: Callable[[Any], object]) -> Work:
+    """Return the work with a further step, on the result of each writer."""
+    return [
+        (array, {index: partial(_in_turn, write, step) for index, write in writers.items()})
+        for array, writers in work
+    ]
+
+
+def _in_turn(
+    first: Callable[[Array], object], second: Callable[[Any], object], tile: Array
+) -> object:
+    return second(first(tile))
 
 
 class _Writes(LateLayer):

@@ -2,6 +2,7 @@
 
 Each tile that is read says where the paths from its rim end: at a seed, nowhere, or in a cell of
 another tile. The search goes on into any tile that touches a rim cell which drains to a seed.
+The same ends lead the other way too, to the tiles that lie downstream.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -121,6 +122,28 @@ def search(
         if tops and min(tops) < max(bottoms):
             touched[box] = Box(min(tops), max(bottoms), min(lefts), max(rights), *box[4:])
     return Drainage(rims, touched, below)
+
+
+def tiles_downstream(
+    seeds: Array,
+    tiles_of: Callable[[Array], dict[Box, Array]],
+    read: Callable[[Collection[Box]], Sequence[PathEnds]],
+) -> set[Box]:
+    """Return the tiles that the seeds' own paths cross. The arguments are those of `search`."""
+    tiles = {tile.box: tile for tile in read(tiles_of(seeds).keys())}
+    ends = [tile.distinct[tile.places[tile.rim.size :]] for tile in tiles.values()]
+    followed: set[int] = set()  # Paths join, and a loop across tiles would have no end.
+    while fresh := {-1 - end for some in ends for end in some[some < 0].tolist()} - followed:
+        followed |= fresh
+        entries = np.array(sorted(fresh))
+        entered = tiles_of(entries)
+        if unread := entered.keys() - tiles.keys():
+            tiles.update({tile.box: tile for tile in read(unread)})
+        ends = [
+            tiles[box].distinct[tiles[box].places[positions(tiles[box].rim, entries[own])]]
+            for box, own in entered.items()
+        ]
+    return set(tiles)
 
 
 class _Known:

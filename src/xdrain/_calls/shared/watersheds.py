@@ -1,5 +1,6 @@
-"""Find the whole watersheds of some outlets, for `delineate` and `catchment_stats`."""
+"""Find the watersheds of some outlets, for `delineate`, `catchment_stats` and `flow_paths`."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from xdrain._algorithms.catchments.upstream_search import (
     PathEnds,
     first_seeds,
     search,
+    tiles_downstream,
 )
 from xdrain._algorithms.geometry.polygonise import Outlines, rings_of
 from xdrain._algorithms.statistics.zonal import ZonalSums
@@ -34,10 +36,10 @@ from xdrain._geo import features
 from xdrain._geo.features import Points
 from xdrain._geo.geometries import polygons_of
 from xdrain._geo.outlets import Outlets
-from xdrain._graph.arrays import only_where, parked
+from xdrain._graph.arrays import is_costly, only_where, parked
 from xdrain._graph.layout import Cells, Layout, PerSlice, PerTile
 from xdrain._xarray import read, variables
-from xdrain._xarray.inputs import IF_PLAIN, Inputs
+from xdrain._xarray.inputs import IF_PLAIN, Inputs, Other
 from xdrain._xarray.metadata import tags
 from xdrain._xarray.options import Reading, check_number, how_to_run
 from xdrain._xarray.plan import Plan
@@ -91,11 +93,7 @@ class Watersheds:
         ids, numbers = map(np.concatenate, zip(*found, strict=True))
         seeds, places = np.unique(ids, return_inverse=True)
         in_tiles = features.numbered_cells(seeds)
-
-        def read_ends(boxes: Collection[Box]) -> list[PathEnds]:
-            return plan.engine.reduce_now(FindEnds(), _in_any(boxes), codes=codes, seeds=in_tiles)
-
-        drainage = search(seeds, plan.layout.tiles_of, read_ends)
+        drainage = search(seeds, plan.layout.tiles_of, partial(_read_ends, plan, codes, in_tiles))
         valid, grid = drainage.below[places] >= 0, plan.grid.box
         pairs = numbers[valid] - 1, places[valid]
         nesting = Nesting.of(
@@ -152,6 +150,33 @@ class Watersheds:
             self.nesting.totals(causes) > 0,
             self.nesting.main_seeds(areas),
         )
+
+
+def _read_ends(
+    plan: Plan, codes: Cells, seeds: PerTile[Any], boxes: Collection[Box]
+) -> list[PathEnds]:
+    return plan.engine.reduce_now(FindEnds(), _in_any(boxes), codes=codes, seeds=seeds)
+
+
+def along_paths(
+    plan: Plan, codes: Cells, seeds: Array, up: bool
+) -> tuple[Cells, Callable[[Box], bool] | None]:
+    """Return the codes of only those tiles that lie above or below some cells, and where they are.
+
+    The rest are nodata. All are kept where a search would not pay: if the directions are yet to be
+    routed, or if the cells themselves lie in most tiles.
+    """
+    tiles_of = plan.layout.tiles_of
+    if plan.tiles is None or is_costly(codes):
+        return codes, None
+    if 2 * len(tiles_of(seeds)) > math.prod(plan.layout.numblocks):
+        return codes, None
+    read_ends = partial(_read_ends, plan, codes, features.numbered_cells(seeds))
+    if up:
+        tiles = {*search(seeds, tiles_of, read_ends).touched, *tiles_of(seeds)}
+    else:
+        tiles = tiles_downstream(seeds, tiles_of, read_ends)
+    return only_where(codes, plan.layout, tiles.__contains__, int(NODATA)), _in_any(tiles)
 
 
 def held_plan(
@@ -327,3 +352,39 @@ def delineated(
     shapes = polygons_of(rings, nesting.count, plan.grid)
     frame = features.frame_of_placed(columns, shapes, plan.grid)
     return with_columns(frame, outlets), table
+
+
+def statistics_by_member(
+    directions: xr.DataArray | xr.Dataset,
+    values: Values,
+    options: Reading,
+    of_one: Callable[[xr.DataArray | xr.Dataset, Values], xr.Dataset],
+) -> xr.Dataset:
+    """Join the tables of an ensemble's members, each of which has watersheds of its own.
+
+    Values that have the ensemble's dimension go member by member too.
+    """
+    inputs = Inputs.find(directions, options.get("variable"), ("flow_direction",), {})
+    main = inputs["main"].array
+    dims = [dim for dim in main.dims if dim not in inputs["main"].grid.dims and main.sizes[dim] > 1]
+    if not dims:
+        return of_one(directions, values)
+    if "label" in dims:
+        raise ValueError("the directions have a dimension 'label', as the result does: rename it")
+    dim, arrays = dims[0], named_values(values, inputs)
+    for array in arrays.values():  # Members that differ are refused.
+        Plan.of(main, how_to_run(options), "flow_direction", values=array)
+    tables = []
+    for member in ({dim: i} for i in range(main.sizes[dim])):
+        own: dict[Hashable, Other] = {
+            name: array.isel(member, drop=True, missing_dims="ignore")
+            for name, array in arrays.items()
+        }
+        tables.append(
+            statistics_by_member(directions.isel(member, drop=True), own, options, of_one)
+        )
+    along = {name: coord.variable for name, coord in main.coords.items() if coord.dims == (dim,)}
+    joined = xr.concat(
+        tables, dim, data_vars="all", coords="minimal", compat="override", join="exact"
+    )
+    return joined.assign_coords(along).transpose("label", ...)

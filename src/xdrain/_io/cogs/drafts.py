@@ -13,15 +13,17 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetWriter
 
 from xdrain._geo.grid import Grid
-from xdrain._graph.running import require_scratch
-from xdrain._graph.writes import write_chunks
+from xdrain._graph.running import require_scratch, workers_see
+from xdrain._graph.scratch import Parking
+from xdrain._graph.writes import fetched, then, write_chunks
 from xdrain._io.cogs.assembly import Header, join
-from xdrain._io.cogs.pyramid import TILE, Pyramid, TileBlocks, shapes_of_levels
+from xdrain._io.cogs.pyramid import TILE, Piece, Pyramid, TileBlocks, shapes_of_levels
 from xdrain._xarray.metadata import products, tags
 from xdrain._xarray.metadata.describing import tidy
 from xdrain._xarray.metadata.nodata import storage_of
 from xdrain._xarray.metadata.storing import for_geotiff, within_range
 from xdrain._xarray.metadata.units import units_of
+from xdrain._xarray.options import set_options
 
 
 def draft_cogs(
@@ -36,9 +38,17 @@ def draft_cogs(
     require_scratch(raster.cells for raster in rasters.values())
     rounds = (raster.pyramid(draft).rounds(raster.cells) for draft, raster in rasters.items())
     pieces: list[TileBlocks] = []
-    for work in zip_longest(*rounds):
-        pieces += cast(list[TileBlocks], write_chunks([one for one in work if one], progress))
-        progress = None  # Later rounds are small.
+    is_shared = workers_see([os.path.dirname(draft) for draft in rasters])
+    for number, some in enumerate(zip_longest(*rounds)):
+        work = [one for one in some if one]
+        if number == 0 and not is_shared:
+            parking = Parking(on_disk=True, directory=set_options.current.scratch_dir)
+            saved: Iterable[object] = map(Piece.save, fetched(then(work, parking.park), progress))
+        else:
+            # Later rounds are small, and read what the first has saved.
+            shown = progress if number == 0 else None
+            saved = write_chunks(then(work, Piece.save), shown, here=not is_shared)
+        pieces += cast(Iterable[TileBlocks], saved)
     for draft, raster in rasters.items():
         entries = np.concatenate([piece.entries for piece in pieces if piece.draft == draft])
         join(draft, raster.header(), entries)

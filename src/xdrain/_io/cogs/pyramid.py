@@ -51,8 +51,30 @@ class TileBlocks(NamedTuple):
     entries: Array
 
 
+class Piece(NamedTuple):
+    """All that one tile adds to a file, before it is on the draft's disk."""
+
+    blocks: TileBlocks
+    number: int
+    streams: list[bytes]
+    #: What is left of the tile for the next round, if there is one.
+    rest: Array | None
+
+    def save(self) -> TileBlocks:
+        with open(path_of(self.blocks.draft, self.number), "wb") as file:
+            file.writelines(self.streams)
+        if self.rest is not None:
+            with open(_path_of_rest(self.blocks.draft, self.number), "wb") as file:
+                np.save(file, self.rest)
+        return self.blocks
+
+
 def path_of(draft: str, piece: int) -> str:
     return f"{draft}.{piece}.blocks"
+
+
+def _path_of_rest(draft: str, piece: int) -> str:
+    return f"{draft}.{piece}.npy"
 
 
 @dataclass(frozen=True)
@@ -66,7 +88,10 @@ class Pyramid:
     last_level: int
 
     def rounds(self, cells: da.Array) -> Iterator[tuple[da.Array, Writers]]:
-        """Yield rasters of (band, row, column) with their writers. Each needs the one before."""
+        """Yield rasters of (band, row, column) with what makes each tile's `Piece`.
+
+        Each needs the saved pieces of the one before.
+        """
         level = count = 0
         while level <= self.last_level:
             cells = _in_whole_blocks(cells)
@@ -81,7 +106,7 @@ class Pyramid:
             writers = {}
             for index, piece in np.ndenumerate(pieces):
                 corner = tuple(starts[i] for starts, i in zip(corners, index, strict=True))
-                writers[index] = partial(self._write, int(piece), levels, corner)
+                writers[index] = partial(self._piece, int(piece), levels, corner)
             yield cells, writers
             left = (tuple(-(-size >> len(levels)) for size in sizes) for sizes in cells.chunks[1:])
             cells = da.map_blocks(
@@ -91,31 +116,26 @@ class Pyramid:
             ).rechunk({1: TILE, 2: TILE}, method="tasks")
             level, count = levels.stop, count + pieces.size
 
-    def _write(self, piece: int, levels: range, corner: Index, tile: Array) -> TileBlocks:
+    def _piece(self, piece: int, levels: range, corner: Index, tile: Array) -> Piece:
         if tile.dtype.kind == "f" and self.nodata is not None and not np.isnan(self.nodata):
             tile = np.where(np.isnan(tile), self.nodata, tile)
         if tile.dtype.kind == "f" and self.dtype.kind in "iu":
             tile = _as_integers(np.rint(tile) if self.rule == "mean" else tile, self.dtype)
         tile = tile.astype(self.dtype, copy=False)
-        (band, top, left), entries = corner, []
-        with open(path_of(self.draft, piece), "wb") as file:
-            for level in levels:
-                for row, col, block in _blocks(tile):
-                    start, size = file.tell(), file.write(compressed(block))
-                    place = top // BLOCK + row, left // BLOCK + col
-                    entries.append((level, *place, band, piece, start, size))
-                if level < self.last_level:
-                    tile, top, left = halved(tile, self.rule, self.nodata), top // 2, left // 2
-        if levels[-1] < self.last_level:
-            with open(self._rest(piece), "wb") as file:
-                np.save(file, tile)
-        return TileBlocks(self.draft, np.array(entries, ENTRY))
-
-    def _rest(self, piece: int) -> str:
-        return f"{self.draft}.{piece}.npy"
+        (band, top, left), entries, streams, start = corner, [], [], 0
+        for level in levels:
+            for row, col, block in _blocks(tile):
+                streams.append(stream := compressed(block))
+                place = top // BLOCK + row, left // BLOCK + col
+                entries.append((level, *place, band, piece, start, len(stream)))
+                start += len(stream)
+            if level < self.last_level:
+                tile, top, left = halved(tile, self.rule, self.nodata), top // 2, left // 2
+        rest = tile if levels[-1] < self.last_level else None
+        return Piece(TileBlocks(self.draft, np.array(entries, ENTRY)), piece, streams, rest)
 
     def _left_of(self, pieces: Array, block_id: Index) -> Array:
-        return np.load(self._rest(pieces[block_id]))
+        return np.load(_path_of_rest(self.draft, pieces[block_id]))
 
 
 def _as_integers(tile: Array, dtype: DType) -> Array:
