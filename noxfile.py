@@ -127,7 +127,10 @@ def benchmarks(session):
     "script",
     [
         nox.param("scale", id="cells"),
-        *(nox.param(name, id=name) for name in ("graphs", "estimates", "recovery", "series")),
+        *(
+            nox.param(name, id=name)
+            for name in ("graphs", "estimates", "gil", "recovery", "series")
+        ),
     ],
 )
 def scale(session, script):

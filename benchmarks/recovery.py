@@ -43,7 +43,8 @@ class Runs(SchedulerPlugin):
 
 def on_workers(folder, lose_at):
     """The workers share a process, since 16 would not fit. Each has its own results."""
-    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {"processes": False, "silence_logs": 50, **loopback}
     with (
         LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,

@@ -197,11 +197,12 @@ def wait_for(condition, seconds=120):
     return condition()
 
 
-def local_cluster(workers=2, **keywords):
+def local_cluster(workers=2, processes=True, **keywords):
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
-        processes=True,
+        processes=processes,
+        protocol="tcp://",
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from dask.callbacks import Callback
-from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin
+from distributed import Client, SchedulerPlugin, WorkerPlugin
 from helpers import contents, failing, local_cluster, wait_for
 
 import xdrain
@@ -201,8 +201,7 @@ def test_a_killed_worker_repeats_no_merge_and_needs_no_credentials(port, tmp_pat
 def strict_cluster():
     """Its scheduler and workers check their own state at each step."""
     checks = {"distributed.scheduler.validate": True, "distributed.worker.validate": True}
-    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with dask.config.set(checks), LocalCluster(n_workers=3, **options) as workers, Client(workers):
+    with dask.config.set(checks), local_cluster(3, processes=False) as workers, Client(workers):
         yield workers
 
 
