@@ -153,6 +153,15 @@ def test_a_checkpoint_is_only_data():
     assert not os.path.exists("made")
 
 
+def test_answers_of_other_types_travel_without_a_checkpoint(monkeypatch):
+    """As do those of users' own sweeps, if they have classes of their own."""
+    net().hydro.to_zarr("expected.zarr")
+    monkeypatch.setattr("xdrain._graph.recovery._OF_NUMPY", set())
+    interrupt(net())
+    assert "fill_merged" in stages_run(lambda: net().hydro.to_zarr("a.zarr", resume=True))
+    assert contents("a.zarr") == contents("whole.zarr") == contents("expected.zarr")
+
+
 class Runs(SchedulerPlugin):
     name = "runs"
 

@@ -60,7 +60,7 @@ class Checkpoints:
 
 
 class _DataUnpickler(pickle.Unpickler):
-    """Builds only arrays and the algorithms' records, so that a file in a store cannot run code."""
+    """Builds only arrays and the algorithms' records, so that a file cannot name what to call."""
 
     def find_class(self, module: str, name: str) -> object:
         if module.partition(".")[0] == "numpy" and name in _OF_NUMPY:
