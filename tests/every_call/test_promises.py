@@ -153,7 +153,7 @@ def test_route_and_its_write_take_few_tasks(tmp_path):
     net, tasks = xdrain.synthetic_dem(400, tile_size=50).hydro.route(10, tile_size=50), []
     with Callback(pretask=lambda key, *rest: tasks.append(key)):
         net.hydro.to_zarr(tmp_path / "net.zarr")
-    assert len(tasks) <= 15 * 64
+    assert len(tasks) <= 15 * 64 + 3 * 4  # And a checkpoint for each sweep and block.
 
 
 def test_a_graph_with_one_root_gives_the_same(terrain, scheduler, monkeypatch):

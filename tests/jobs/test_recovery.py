@@ -87,6 +87,19 @@ def test_a_resumed_write_merges_nothing_and_leaves_no_checkpoint(call):
     assert not CHECKPOINTS.exists()
 
 
+@pytest.mark.parametrize(
+    "tiles", [(1, 5), (5, 1), (5, 5), (9, 9), (2, 9), (17, 1), (5, 13)], ids=str
+)
+def test_a_lone_tile_in_a_corner_has_its_checkpoint_too(tiles):
+    shape = [side * 12 for side in tiles]
+    job = xdrain.synthetic_dem(shape, **TILES).hydro.route(9, ground=False, **TILES)
+    interrupt(job)
+    Path("a.zarr/streams/{}.{}".format(*(side - 1 for side in tiles))).unlink(missing_ok=True)
+    assert "_merged" not in stages_run(lambda: job.hydro.to_zarr("a.zarr", resume=True))
+    assert contents("a.zarr") == contents("whole.zarr")
+    np.testing.assert_array_equal(xr.open_zarr("a.zarr").streams, job.streams)
+
+
 def test_another_process_finds_the_checkpoints():
     dem().hydro.to_cog("dem.tif")
     interrupt(xdrain.open_dem("dem.tif").hydro.route(9, **TILES))

@@ -59,7 +59,8 @@ class SweepTree:
         self._graph, self._layout, self._sweep = graph, graph.layout, sweep
         self._pairs: dict[tuple[int, Index], TaskRef] = {}
         self._tiles: set[Box] = set()
-        self._last_answers: list[Key] = []
+        #: The tasks that answer tiles, each with whether it may wait for the others.
+        self._last_answers: dict[Key, bool] = {}
 
     def results(self) -> Iterator[tuple[Index, Step | TaskRef]]:
         """Yield, for each tile, what gives the result of its last step."""
@@ -72,10 +73,11 @@ class SweepTree:
 
     def _offer_checkpoints(self) -> None:
         """Name a slice's last answers. Where one block is the whole grid, they spare little."""
-        keys, self._last_answers = self._last_answers, []
-        if len(keys) > 1:
-            # Subtasks may take long, so other blocks' tiles must not wait for them.
-            self._graph.last_answers += [[key] for key in keys] if self._sweep.subtasks else [keys]
+        may_wait, self._last_answers = self._last_answers, {}
+        if len(may_wait) > 1:
+            together = [key for key in may_wait if may_wait[key]]
+            alone = [[key] for key in may_wait if not may_wait[key]]
+            self._graph.last_answers += [together, *alone] if together else alone
 
     def _up(self, index: Index, level: int) -> TaskRef:
         graph, sweep, box = self._graph, self._sweep, self._layout.box(index, level)
@@ -110,7 +112,9 @@ class SweepTree:
         key, state = graph.key("descend", level, *index), self._block_state(index, level)
         answers = graph.add(key, _descend, self._sweep, boxes, state, answers, place)
         if not self._tiles.isdisjoint(boxes):
-            self._last_answers.append(key)
+            # In a corner, a lone tile's block also answers other blocks, which need it first. And
+            # subtasks may take long, which other blocks' tiles should not wait for.
+            self._last_answers[key] = self._tiles.issuperset(boxes) and not self._sweep.subtasks
         for place, part in enumerate(parts):
             yield from self._down(part, level - 1, answers, place)
 
