@@ -125,6 +125,15 @@ def test_an_added_variable_keeps_its_checkpoints_with_it():
     assert contents("a.zarr") == contents("b.zarr")
 
 
+def test_a_store_inside_the_folder_keeps_its_own_checkpoints():
+    interrupt(net())
+    theirs = Path("a.zarr/inner.zarr/.xdrain-checkpoints/theirs")
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("kept")
+    net().hydro.to_zarr("a.zarr", resume=True)
+    assert theirs.read_text() == "kept"
+
+
 @pytest.mark.parametrize("options", [{"overwrite": True}, {}])
 def test_only_a_resumed_write_loads_checkpoints(options):
     interrupt(net())

@@ -151,7 +151,7 @@ def _foreign(folder: Folder, keys: set[str], marked: tuple[str, ...]) -> set[str
         child, _, rest = key.partition("/")
         if key in (*DOCUMENTS, UNFINISHED_FILE) or _LITTER.fullmatch(key):
             return True
-        if CHECKPOINTS in (child, rest.partition("/")[0]):
+        if child == CHECKPOINTS or (child in arrays and rest.startswith(f"{CHECKPOINTS}/")):
             return True
         if "" in arrays and _CHUNK.fullmatch(key):
             return True
