@@ -51,7 +51,8 @@ SLOW_MODULES = {
     f"test_{name}.py"
     for name in (
         "arithmetic cli cli_files cloud cogs docs failures globe importing interruptions mosaics "
-        "notebooks pipelines promises reading resuming sharing stored versions writing"
+        "notebooks pipelines promises reading recovery resuming series sharing stored versions "
+        "writing"
     ).split()
 }
 

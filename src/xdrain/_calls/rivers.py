@@ -20,7 +20,7 @@ from xdrain._calls.shared.links import link_labels, links_of, slopes, stream_cel
 from xdrain._calls.shared.path_heights import PathHeights
 from xdrain._calls.shared.snapping import with_columns
 from xdrain._calls.shared.thresholds import Threshold
-from xdrain._calls.shared.watersheds import along_paths
+from xdrain._calls.shared.watersheds import only_tiles_on_paths
 from xdrain._extras import require
 from xdrain._geo import features
 from xdrain._geo.features import Points
@@ -297,7 +297,7 @@ def flow_paths(
     plan.require_one_slice()
     starts, up = _starts(plan, points), direction == "upstream"
     engine, seeds = plan.engine, np.unique(starts[starts >= 0])
-    codes, where = along_paths(plan, read.codes(plan), seeds, up)
+    codes, where = only_tiles_on_paths(plan, read.codes(plan), seeds, up)
     marks = features.numbered_cells(seeds)
     if up:
         steps = engine.local(StepLengths(), codes=codes, sizes=plan.cell_sizes(halo=1))

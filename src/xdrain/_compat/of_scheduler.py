@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from dask.task_spec import Task
+from dask.utils import typename
 from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin
 from distributed.scheduler import TaskState
 
@@ -18,7 +19,7 @@ class RunWhereMade(SchedulerPlugin):  # type: ignore[misc]
     idempotent = True
 
     def __init__(self, kind: type) -> None:
-        self._kind = f"{kind.__module__}.{kind.__name__}"
+        self._kind = typename(kind)
 
     def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
@@ -44,7 +45,7 @@ class NeverRunAgain(SchedulerPlugin):  # type: ignore[misc]
     idempotent = True
 
     def __init__(self, kind: type) -> None:
-        self._make, self._kind = kind, f"{kind.__module__}.{kind.__name__}"
+        self._make, self._kind = kind, typename(kind)
 
     def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler

@@ -5,6 +5,7 @@ its scheduler builds the tasks, in place of the tasks themselves.
 """
 
 import gc
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,11 @@ Annotations: TypeAlias = dict[str, object]
 
 def name_of(key: Key) -> str:
     return str(key[0] if isinstance(key, tuple) else key)
+
+
+def with_name(key: Key, name: str) -> Key:
+    """Return the key of the same index under another name."""
+    return (sys.intern(name), *key[1:]) if isinstance(key, tuple) else name
 
 
 #: For each tile: its box, and what gives the result of the operation's last step there.

@@ -15,7 +15,7 @@ from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 from xdrain._algorithms.tiles.box import Array
 from xdrain._compat import convert_legacy_graph
 from xdrain._graph.ancestry import Ancestry
-from xdrain._graph.blueprints import Key, Tasks, name_of
+from xdrain._graph.blueprints import Key, Tasks, name_of, with_name
 from xdrain._graph.layout import Index, broadcast
 from xdrain._graph.steps import Step
 
@@ -190,10 +190,7 @@ class Inliner:
         return self._step(recipe, use, ())
 
     def _renamed(self, key: Key, use: str) -> Key:
-        if key not in self._shared:
-            return key
-        name = f"{name_of(key)}-{use}"
-        return (name, *key[1:]) if isinstance(key, tuple) else name
+        return with_name(key, f"{name_of(key)}-{use}") if key in self._shared else key
 
     def _step(self, recipe: Recipe, use: str, gates: Sequence[Key]) -> Step:
         needs = [*(self._renamed(other, use) for other in recipe.inputs), *gates]

@@ -7,14 +7,13 @@ On a cluster, a plugin sees to it that a task which has written is never run aga
 
 import io
 import pickle
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, is_dataclass
 from typing import NamedTuple
 
 from dask.task_spec import GraphNode, Task, TaskRef
 
-from xdrain._graph.blueprints import Key, LateLayer, OperationLayer, Tasks, name_of
+from xdrain._graph.blueprints import Key, LateLayer, OperationLayer, Tasks, name_of, with_name
 
 #: All of NumPy's that a pickle of arrays and scalars calls.
 _OF_NUMPY = {"dtype", "ndarray", "_frombuffer", "_reconstruct", "scalar"}
@@ -108,12 +107,7 @@ class OwnKeys:
     def _key(self, key: Key) -> Key:
         if not name_of(key).endswith(self.tokens):
             return key
-        return _named(key, name_of(key) + self.suffix)
-
-
-def _named(key: Key, name: str) -> Key:
-    """Return the key of the same index under another name."""
-    return (sys.intern(name), *key[1:]) if isinstance(key, tuple) else name
+        return with_name(key, name_of(key) + self.suffix)
 
 
 class _Unfused(Task):  # type: ignore[misc]
@@ -143,11 +137,11 @@ class RecoveringLayer(LateLayer):
         stopped before, those answers would need all the merges again.
         """
         (checkpoints, saved), token = self._recovery, self._operation.token
-        all_saved, saves = _named(group[0], f"all_saved-{token}"), []
+        all_saved, saves = with_name(group[0], f"all_saved-{token}"), []
         waits = [TaskRef(all_saved)] if len(group) > 1 else []
         for key in group:
-            name = "-".join(map(str, _named(key, token)))
-            save = _named(key, f"save_{name_of(key)}")
+            name = "-".join(map(str, with_name(key, token)))
+            save = with_name(key, f"save_{name_of(key)}")
             if name in saved:
                 tasks[key] = Task(key, checkpoints.load, name, Written())
                 continue

@@ -58,7 +58,7 @@ def workers_see(folders: Sequence[str]) -> bool:
     client = _client()
     if client is None:
         return True
-    found = [client.run(os.path.isdir, folder) for folder in folders]
+    found = (client.run(os.path.isdir, folder) for folder in folders)
     return has_fixed_size(client) and all(
         by_worker and all(by_worker.values()) for by_worker in found
     )

@@ -158,7 +158,7 @@ def _read_ends(
     return plan.engine.reduce_now(FindEnds(), _in_any(boxes), codes=codes, seeds=seeds)
 
 
-def along_paths(
+def only_tiles_on_paths(
     plan: Plan, codes: Cells, seeds: Array, up: bool
 ) -> tuple[Cells, Callable[[Box], bool] | None]:
     """Return the codes of only those tiles that lie above or below some cells, and where they are.
